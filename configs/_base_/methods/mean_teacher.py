@@ -1,0 +1,10 @@
+_base_ = "source_only.py"
+
+pair = dict(
+    target=dict(_delete_=True, _use_="datasets.target"),
+    views=dict(
+        unsup_teacher=dict(domain="target"),
+        unsup_student=dict(domain="target", steps=dict(strong=dict(_use_="strong"))),
+    ),
+)
+model = dict(pseudo_threshold=0.8, objectives=dict(pseudo_label=dict(type="mmda.PseudoLabelLoss", weight=1.0)))

@@ -1,0 +1,1 @@
+"""Arguments to configs to the engine. Heavy imports wait until the arguments are parsed."""

@@ -1,0 +1,49 @@
+"""What the commands share: their training options, and how they fail."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mmengine.config import DictAction
+
+from mmda.errors import InputError
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--work-dir", help="the folder for logs, weights and results")
+    parser.add_argument("--data-root", help="the folder that relative dataset paths start from")
+    parser.add_argument("--smoke", action="store_true", help="check the set-up: a few iterations on a few images")
+    parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="change the config")
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("--seed", type=int, help="the random seed (default: the config's, 0)")
+    parser.add_argument("--resume", action="store_true", help="continue the unfinished run in the work directory")
+
+
+def add_launcher_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none", help="job launcher")
+    parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
+
+
+def config_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The dotted config overrides that the shared arguments stand for."""
+    given = vars(args)
+    if "local_rank" in given:
+        os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
+    options = {key: given[key] for key in ("work_dir", "data_root", "smoke", "resume", "launcher") if given.get(key)}
+    if given.get("seed") is not None:
+        options["randomness.seed"] = args.seed
+    return {**(args.cfg_options or {}), **options}
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,37 @@
+"""``tools/test.py``, which ``mim test`` calls."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmda.cli import arguments
+from mmda.engine.config import read_config
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description="Score a checkpoint on a config's test set.")
+    parser.add_argument("config", help="a config file")
+    parser.add_argument("checkpoint", help="a weights file, such as model.pth in a work directory")
+    arguments.add_config_arguments(parser)
+    parser.add_argument("--out", help="a .pkl file for the predictions")
+    parser.add_argument("--show", action="store_true", help="show the detections in a window")
+    parser.add_argument("--show-dir", help="a folder for drawn detections, under the log's folder if relative")
+    parser.add_argument("--wait-time", type=float, default=2, help="seconds that --show stays on each image")
+    arguments.add_launcher_arguments(parser)
+    args = parser.parse_args(argv)
+    if args.out and not args.out.endswith((".pkl", ".pickle")):
+        parser.error("--out must be a .pkl file")
+
+    with arguments.plain_errors():
+        cfg = read_config(args.config, {**arguments.config_options(args), "load_from": args.checkpoint})
+        cfg.setdefault("work_dir", str(Path("work_dirs", Path(args.config).stem)))
+        if args.out:
+            metrics = cfg.test_evaluator if isinstance(cfg.test_evaluator, list) else [cfg.test_evaluator]
+            cfg.test_evaluator = [*metrics, dict(type="DumpResults", out_file_path=args.out)]
+        if args.show or args.show_dir:
+            drawing = dict(draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=args.show_dir)
+            cfg.merge_from_dict({"default_hooks.visualization": dict(type="DetVisualizationHook", **drawing)})
+
+        from mmda.engine.stages import StagedRunner
+
+        StagedRunner(cfg).test()

@@ -1,0 +1,52 @@
+"""What every format is read into."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from mmda.errors import InputError
+
+_PROBLEMS_SHOWN = 50
+
+
+class Box(NamedTuple):
+    """An object, in pixels from the top left corner of the upright image."""
+
+    name: str
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    ignore: bool = False
+    """A crowd or a difficult object: neither trained on nor scored."""
+
+
+@dataclass(slots=True)
+class Record:
+    """One image and its labels."""
+
+    path: str
+    size: tuple[int, int] | None = None
+    """Width and height: as the labels state them when read, and the image's own once checked."""
+    boxes: list[Box] = field(default_factory=list)
+    count: float | None = None
+
+
+@dataclass
+class Annotations:
+    """A dataset. Readers add to ``problems`` and go on, so that the user sees them all in one pass."""
+
+    origin: Path
+    classes: list[str] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What was left out or adjusted, for the log."""
+
+    def raise_problems(self) -> None:
+        if not self.problems:
+            return
+        lines = [f"{self.origin} has {len(self.problems)} problem(s):", *self.problems[:_PROBLEMS_SHOWN]]
+        if len(self.problems) > _PROBLEMS_SHOWN:
+            lines.append("... `python -m mmda inspect` lists them all.")
+        raise InputError("\n  ".join(lines))

@@ -1,0 +1,92 @@
+"""The student-teacher pair that every detection method configures."""
+
+from collections.abc import Iterator, Mapping
+
+import torch
+from mmdet.models import SemiBaseDetector
+from mmdet.models.roi_heads import BBoxHead
+from mmdet.structures import SampleList
+from mmengine.config import ConfigDict
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from mmda.detection.step import SOURCE, Step
+from mmda.engine.precision import mixed_precision
+from mmda.engine.pretrained import load_pretrained
+from mmda.errors import InputError
+from mmda.registry import MODELS
+
+
+@MODELS.register_module()
+class DomainAdaptiveDetector(SemiBaseDetector):
+    """A student trained on source labels and ``objectives``, and a teacher that labels the target and predicts.
+
+    It takes the views of `DomainPair` or of mmdet's ``MultiBranch``. `TeacherEMAHook` moves the teacher.
+
+    Args:
+        detector: Any mmdet detector.
+        objectives: Named losses on the target domain. With none, as in burn-in, only the source is used.
+        pseudo_threshold: The score above which a teacher's box becomes a label.
+        teacher_norm: ``"target"`` makes the teacher's batch norm follow the target images that it labels;
+            ``"student"`` leaves it the average of the student's statistics.
+        pretrained: The backbone's ImageNet weights: a file or a Hugging Face repository.
+        precision: Of the dense layers in training: ``"auto"``, ``"bf16"`` or ``"fp32"``. Prediction is always fp32.
+    """
+
+    training_only = ("objectives",)
+
+    def __init__(
+        self,
+        detector: dict,
+        *,
+        objectives: Mapping[str, dict | None] | None = None,
+        pseudo_threshold: float | None = 0.8,
+        teacher_norm: str = "target",
+        pretrained: str | None = None,
+        precision: str = "auto",
+        data_preprocessor: dict | None = None,
+    ) -> None:
+        if teacher_norm not in ("target", "student"):
+            raise InputError(f"teacher_norm must be 'target' or 'student', not {teacher_norm!r}.")
+        detector = ConfigDict(detector)
+        per_view = dict(type="mmdet.MultiBranchDataPreprocessor", data_preprocessor=detector.get("data_preprocessor"))
+        super().__init__(detector, ConfigDict(), ConfigDict(), data_preprocessor or per_view)
+        self.objectives = nn.ModuleDict({name: MODELS.build(cfg) for name, cfg in (objectives or {}).items() if cfg})
+        self.pseudo_threshold = pseudo_threshold
+        self.teacher_norm = teacher_norm
+        self.pretrained = pretrained
+        self.precision = precision
+        self.to(memory_format=torch.channels_last)
+
+    def init_weights(self) -> None:
+        if self.is_init:
+            return
+        self.student.init_weights()
+        if self.pretrained:
+            load_pretrained(self.student.backbone, self.pretrained)
+        self.teacher.load_state_dict(self.student.state_dict())
+        self.is_init = True
+
+    def train(self, mode: bool = True) -> "DomainAdaptiveDetector":
+        super().train(mode)
+        self.teacher.eval()
+        if self.teacher_norm == "target":
+            for ours, students in zip(self.teacher.modules(), self.student.modules(), strict=True):
+                if isinstance(ours, _BatchNorm):
+                    ours.train(students.training)
+        return self
+
+    def loss(self, inputs: dict[str, Tensor], data_samples: dict[str, SampleList]) -> dict[str, Tensor]:
+        """The source losses plus every objective (CCTF Eq. 9). Keys without ``loss`` are only logged."""
+        step = Step(self, inputs, data_samples)
+        with mixed_precision(self._heads(), self.precision, inputs[SOURCE].device):
+            losses = {f"source.{key}": value for key, value in step.student_losses(SOURCE, data_samples[SOURCE]).items()}
+            for name, objective in self.objectives.items():
+                losses |= {f"{name}.{key}": value for key, value in objective(step).items()}
+        return losses | step.statistics()
+
+    def _heads(self) -> Iterator[nn.Module]:
+        for network in (self.student, self.teacher):
+            yield from (module for module in network.modules() if isinstance(module, BBoxHead))
+            if hasattr(network, "rpn_head"):
+                yield network.rpn_head

@@ -1,0 +1,102 @@
+"""The consistent RoI head (CCTF Eq. 5-7), and the neck of single-level detectors."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmdet.models import Shared2FCBBoxHead, VarifocalLoss
+from mmdet.structures.bbox import bbox_overlaps
+from torch import Tensor, nn
+
+from mmda.errors import InputError
+from mmda.ops import peer_iou
+from mmda.registry import MODELS
+
+
+@MODELS.register_module()
+class RoIVarifocalLoss(VarifocalLoss):
+    """Eq. 5, ``y BCE(p, y)`` for ``y > 0`` and ``alpha p^gamma BCE(p, 0)`` for ``y = 0``, on one sigmoid a class."""
+
+    custom_cls_channels = True
+
+    def get_cls_channels(self, num_classes: int) -> int:
+        return num_classes
+
+    def get_activation(self, logits: Tensor) -> Tensor:
+        # mmdet's NMS drops the last column as background.
+        return F.pad(logits.sigmoid(), (0, 1))
+
+
+@MODELS.register_module()
+class ConsistentBBoxHead(Shared2FCBBoxHead):
+    """A two-layer RoI head whose class score estimates the IoU of the box that it regresses.
+
+    The target is that box's IoU with its label (Eq. 6) or, under `on_pseudo_labels`, its largest IoU with the other
+    foreground boxes of its image (Eq. 7). The sum is divided by the number of foreground RoIs.
+    """
+
+    def __init__(self, *, loss_cls: dict | None = None, prior: float = 0.01, **kwargs: Any) -> None:
+        super().__init__(loss_cls={"type": "mmda.RoIVarifocalLoss", **(loss_cls or {})}, **kwargs)
+        if not isinstance(self.loss_cls, RoIVarifocalLoss):
+            raise InputError("ConsistentBBoxHead brings its own classification loss: remove the type from loss_cls.")
+        self.prior = prior
+        self.labels_are_pseudo = False
+
+    def init_weights(self) -> None:
+        super().init_weights()
+        nn.init.constant_(self.fc_cls.bias, -math.log(1 / self.prior - 1))
+
+    def loss(
+        self,
+        cls_score: Tensor,
+        bbox_pred: Tensor,
+        rois: Tensor,
+        labels: Tensor,
+        label_weights: Tensor,
+        bbox_targets: Tensor,
+        bbox_weights: Tensor,
+        reduction_override: str | None = None,
+    ) -> dict[str, Tensor]:
+        losses = super().loss(None, bbox_pred, rois, labels, label_weights, bbox_targets, bbox_weights)
+        foreground = (labels < self.num_classes).nonzero()[:, 0]
+        targets = torch.zeros_like(cls_score)
+        if len(foreground):
+            classes = labels[foreground]
+            quality = self._quality(rois[foreground], bbox_pred[foreground], classes, bbox_targets[foreground])
+            targets[foreground, classes] = quality
+        weights, count = label_weights[:, None], max(len(foreground), 1)
+        return dict(loss_cls=self.loss_cls(cls_score, targets, weights, avg_factor=count), **losses)
+
+    @torch.no_grad()
+    def _quality(self, rois: Tensor, deltas: Tensor, classes: Tensor, bbox_targets: Tensor) -> Tensor:
+        if not self.reg_class_agnostic:
+            deltas = deltas.view(len(deltas), -1, 4)[torch.arange(len(deltas)), classes]
+        boxes = self.bbox_coder.decode(rois[:, 1:], deltas)
+        if self.labels_are_pseudo:
+            return peer_iou(boxes, rois[:, 0])
+        truth = bbox_targets if self.reg_decoded_bbox else self.bbox_coder.decode(rois[:, 1:], bbox_targets)
+        return bbox_overlaps(boxes, truth, is_aligned=True)
+
+
+@contextmanager
+def on_pseudo_labels(detector: nn.Module) -> Iterator[None]:
+    """Within this context, a detector's consistent heads use Eq. 7."""
+    heads = [module for module in detector.modules() if isinstance(module, ConsistentBBoxHead)]
+    try:
+        for head in heads:
+            head.labels_are_pseudo = True
+        yield
+    finally:
+        for head in heads:
+            head.labels_are_pseudo = False
+
+
+@MODELS.register_module()
+class LastLevel(nn.Module):
+    """A neck that shows the heads only the last map, so that the backbone may expose earlier ones to objectives."""
+
+    def forward(self, maps: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return maps[-1:]

@@ -1,0 +1,1 @@
+"""Configs, stages, checkpoints and precision. Nothing here knows either task."""

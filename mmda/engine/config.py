@@ -1,0 +1,58 @@
+"""Late binding for configs.
+
+mmengine copies values while it parses, and sibling bases may not share a name. So a base refers to another top-level
+entry with ``dict(_use_="name.path", ...)``, which is replaced only when a stage starts: by that entry, with the dict's
+other keys laid over it.
+"""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmda.errors import InputError
+
+
+def read_config(path: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    """Parse a config file and apply dotted overrides. References stay open."""
+    try:
+        cfg = Config.fromfile(path)
+    except FileNotFoundError as error:
+        raise InputError(f"Cannot read the config {path}: {error}") from None
+    cfg.merge_from_dict(dict(options or {}))
+    return cfg
+
+
+def overlay(base: Any, changes: Any) -> Any:
+    """``base`` with ``changes`` on top. Dicts merge, unless one says ``_delete_=True``; all else replaces."""
+    if not isinstance(changes, Mapping):
+        return copy.deepcopy(changes)
+    merged = dict(base) if isinstance(base, Mapping) and not changes.get("_delete_") else {}
+    for key, value in changes.items():
+        if key != "_delete_":
+            merged[key] = overlay(merged.get(key), value)
+    return merged
+
+
+def resolve(value: Any, top: Mapping[str, Any]) -> Any:
+    """A copy of ``value`` with every reference into ``top`` replaced."""
+    if isinstance(value, list | tuple):
+        return type(value)(resolve(item, top) for item in value)
+    if not isinstance(value, Mapping):
+        return value
+    own = {key: resolve(item, top) for key, item in value.items() if key != "_use_"}
+    if "_use_" not in value:
+        return own
+    used = resolve(_look_up(value["_use_"], top), top)
+    return overlay(used, own) if isinstance(used, Mapping) else used
+
+
+def _look_up(path: str, top: Mapping[str, Any]) -> Any:
+    entry: Any = top
+    for key in path.split("."):
+        if not isinstance(entry, Mapping) or key not in entry:
+            raise InputError(f"The config refers to {path!r} but does not define it.")
+        entry = entry[key]
+    return entry

@@ -1,0 +1,174 @@
+"""Runs the stages of a config, each as a stock Runner in its own folder."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.dist import barrier, init_dist, is_distributed, is_main_process
+from mmengine.hooks import Hook
+from mmengine.logging import print_log
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner, find_latest_checkpoint
+from torch import nn
+
+from mmda import __version__
+from mmda.engine.checkpoints import FORMAT_VERSION, atomic, load_weights, read_weights, save_weights
+from mmda.engine.config import overlay
+from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
+from mmda.errors import InputError
+from mmda.registry import RUNNERS
+
+WEIGHTS, RESULTS, CONFIG, RECORD = "model.pth", "results.json", "config.py", "stage.json"
+
+
+@RUNNERS.register_module()
+class StagedRunner:
+    """Trains the stages of ``cfg.stages`` in turn, and tests the model that the top level describes.
+
+    A stage is skipped if it is done under the same config, resumed if ``cfg.resume`` allows, and otherwise started
+    from the weights of the stage before. A folder that holds other work is refused.
+    """
+
+    def __init__(self, cfg: Config) -> None:
+        self.cfg = cfg
+        self.work_dir = Path(cfg.work_dir).absolute()
+        self.smoke = bool(cfg.get("smoke"))
+        if cfg.get("launcher", "none") != "none" and not is_distributed():
+            init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> "StagedRunner":
+        return cls(cfg)
+
+    def train(self) -> dict[str, Any]:
+        """Returns what it writes to ``results.json``."""
+        stages = plan_stages(self.cfg)
+        self._check_folders(stages)
+        barrier()
+        records = {}
+        weights = stages[0].cfg.pop("load_from", None)
+        for stage in stages:
+            records[stage.name] = self._train_stage(stage, weights)
+            weights = stage.folder / WEIGHTS
+        final = stages[-1]
+        results = dict(
+            format_version=FORMAT_VERSION,
+            mmda_version=__version__,
+            smoke=self.smoke,
+            metrics=records[final.name]["metrics"],
+            stages=records,
+        )
+        if is_main_process():
+            self.work_dir.mkdir(parents=True, exist_ok=True)
+            with atomic(self.work_dir / WEIGHTS) as partial:
+                shutil.copyfile(weights, partial)
+            Config(final.cfg).dump(self.work_dir / CONFIG)
+            _write_json(results, self.work_dir / RESULTS)
+        return results
+
+    def test(self) -> dict[str, float]:
+        """Score ``cfg.load_from`` on the test set."""
+        state, meta = read_weights(self.cfg.load_from)
+        top = self.cfg.to_dict()
+        plain = plain_config(top, meta.get("dataset_meta", {}).get("classes"))
+        if not plain.get("test_dataloader"):
+            raise InputError("The config has no test set.")
+        with explained_missing_data(top):
+            runner = _build_runner(dict(plain, load_from=None), self.work_dir, "test")
+            load_weights(_unwrapped(runner), state, self.cfg.load_from)
+            return runner.test()
+
+    def _check_folders(self, stages: list[Stage]) -> None:
+        ours = {stage.folder: stage for stage in stages}
+        for folder in sorted({*ours, *(path.parent for path in self.work_dir.glob(f"*/{RECORD}"))}):
+            record, stage = _read_record(folder), ours.get(folder)
+            if not any(folder.glob("*.pth")) or record.get("smoke"):
+                continue
+            if stage is None or record.get("fingerprint") != stage.fingerprint:
+                raise InputError(f"{folder} holds a run with another config or other data. Choose another --work-dir.")
+            if not record["done"] and not self.cfg.get("resume"):
+                raise InputError(f"{folder} holds an unfinished run. Add --resume, or choose another --work-dir.")
+
+    def _train_stage(self, stage: Stage, weights: str | Path | None) -> dict[str, Any]:
+        record = _read_record(stage.folder)
+        barrier()
+        if record.get("done") and not record["smoke"]:
+            print_log(f"Stage {stage.name} is already done in {stage.folder}.", "current")
+            return self._rescored(stage, record)
+        if is_main_process():
+            if record.get("smoke"):
+                shutil.rmtree(stage.folder)
+            stage.folder.mkdir(parents=True, exist_ok=True)
+            _write_json(dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False), stage.folder / RECORD)
+        barrier()
+
+        start = time.monotonic()
+        resume = (stage.folder / "last_checkpoint").exists() and find_latest_checkpoint(stage.folder) is not None
+        runner = _build_runner(dict(stage.cfg, resume=resume), stage.folder, stage.name)
+        if weights and not resume:
+            runner.register_hook(_StartFrom(weights), "HIGHEST")
+        runner.train()
+        record = dict(
+            fingerprint=stage.fingerprint,
+            smoke=self.smoke,
+            done=True,
+            folder=str(stage.folder),
+            iterations=runner.iter,
+            seconds=round(time.monotonic() - start, 1),
+            test_set=_test_set(stage),
+            metrics=runner.test_loop.run() if stage.cfg.get("test_dataloader") else {},
+        )
+        if is_main_process():
+            meta = dict(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", {}), seed=runner.seed)
+            save_weights(_unwrapped(runner), meta, stage.folder / WEIGHTS)
+            _write_json(record, stage.folder / RECORD)
+        barrier()
+        return record
+
+    def _rescored(self, stage: Stage, record: dict[str, Any]) -> dict[str, Any]:
+        """The test set has no part in the weights, so a finished stage may be scored on a new one."""
+        if record["test_set"] == _test_set(stage):
+            return record
+        cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
+        metrics = StagedRunner(cfg).test() if stage.cfg.get("test_dataloader") else {}
+        return dict(record, test_set=_test_set(stage), metrics=metrics)
+
+
+class _StartFrom(Hook):
+    """Loads weights strictly, where the Runner's ``load_from`` only warns of those it could not find."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = path
+
+    def before_train(self, runner: Runner) -> None:
+        load_weights(_unwrapped(runner), read_weights(self.path)[0], self.path)
+        runner.logger.info(f"Started from {self.path}")
+
+
+def _build_runner(plain: dict[str, Any], folder: Path, name: str) -> Runner:
+    # Loggers and visualizers are singletons by name, so each stage needs its own.
+    unique = f"{name}_{time.monotonic_ns()}"
+    plain = dict(plain, work_dir=str(folder), experiment_name=unique)
+    if plain.get("visualizer"):
+        plain = overlay(plain, dict(visualizer=dict(name=unique)))
+    return Runner.from_cfg(Config(plain))
+
+
+def _unwrapped(runner: Runner) -> nn.Module:
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+def _test_set(stage: Stage) -> str:
+    return repr([(stage.cfg.get("test_dataloader") or {}).get("dataset"), stage.cfg.get("test_evaluator")])
+
+
+def _read_record(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else {}
+
+
+def _write_json(content: dict[str, Any], path: Path) -> None:
+    with atomic(path) as partial:
+        partial.write_text(json.dumps(content, indent=2) + "\n")

@@ -1,0 +1,32 @@
+"""Object-level contrast between student and teacher (CCTF Eq. 8), and its cut-off filter."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def object_contrastive_loss(student: Tensor, teacher: Tensor, labels: Tensor, temperature: float) -> Tensor:
+    """``mean_i mean_{p in P(i)} -log softmax_j(s_i . t_j / temperature)[p]``, where ``P(i)`` shares the label of ``i``.
+
+    Both sets of features, ``(N, D)``, are scaled to unit length first. With no objects the loss is 0.
+    """
+    if temperature <= 0:
+        raise ValueError(f"temperature must be positive, not {temperature}")
+    logits = F.normalize(student, dim=1) @ F.normalize(teacher.detach(), dim=1).T / temperature
+    positive = labels[:, None] == labels
+    per_object = -(logits.log_softmax(1) * positive).sum(1) / positive.sum(1)
+    return per_object.sum() / max(len(labels), 1)
+
+
+def changed_share(first: Tensor, second: Tensor, boxes: Tensor, tolerance: float | Tensor) -> Tensor:
+    """For each box, the share of channel values at which two ``(C, H, W)`` views differ by more than ``tolerance``.
+
+    A box, ``(x1, y1, x2, y2)``, covers every pixel that it touches.
+    """
+    channels, height, width = first.shape
+    changed = ((first - second).abs() > tolerance).sum(0, dtype=torch.int32)
+    table = F.pad(changed.cumsum(0).cumsum(1), (1, 0, 1, 0))
+    x1, x2 = boxes[:, 0].floor().long().clamp(0, width), boxes[:, 2].ceil().long().clamp(0, width)
+    y1, y2 = boxes[:, 1].floor().long().clamp(0, height), boxes[:, 3].ceil().long().clamp(0, height)
+    inside = table[y2, x2] - table[y1, x2] - table[y2, x1] + table[y1, x1]
+    return inside / (channels * (x2 - x1) * (y2 - y1)).clamp(min=1)

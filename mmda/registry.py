@@ -1,0 +1,31 @@
+"""Children of mmdet's registries. Under the ``mmda`` scope a bare name resolves in mmda, mmdet, then mmengine."""
+
+from mmdet import registry as mmdet
+from mmengine.registry import Registry
+
+
+def _child(parent: Registry, *locations: str) -> Registry:
+    # A parent's modules are not imported when a child looks there, so the child lists them too.
+    return Registry(parent.name, parent=parent, scope="mmda", locations=[*parent._locations, *locations])
+
+
+DATASETS = _child(mmdet.DATASETS, "mmda.data.datasets", "mmda.data.pair")
+DATA_SAMPLERS = _child(mmdet.DATA_SAMPLERS, "mmda.data.sampler")
+EVALUATOR = _child(mmdet.EVALUATOR)
+HOOKS = _child(mmdet.HOOKS, "mmda.detection")
+LOG_PROCESSORS = _child(mmdet.LOG_PROCESSORS)
+LOOPS = _child(mmdet.LOOPS)
+METRICS = _child(mmdet.METRICS, "mmda.detection")
+MODELS = _child(mmdet.MODELS, "mmda.detection")
+MODEL_WRAPPERS = _child(mmdet.MODEL_WRAPPERS)
+OPTIMIZERS = _child(mmdet.OPTIMIZERS)
+OPTIM_WRAPPERS = _child(mmdet.OPTIM_WRAPPERS)
+OPTIM_WRAPPER_CONSTRUCTORS = _child(mmdet.OPTIM_WRAPPER_CONSTRUCTORS)
+PARAM_SCHEDULERS = _child(mmdet.PARAM_SCHEDULERS)
+RUNNERS = _child(mmdet.RUNNERS, "mmda.engine.stages")
+RUNNER_CONSTRUCTORS = _child(mmdet.RUNNER_CONSTRUCTORS)
+TASK_UTILS = _child(mmdet.TASK_UTILS)
+TRANSFORMS = _child(mmdet.TRANSFORMS, "mmda.data.transforms")
+VISBACKENDS = _child(mmdet.VISBACKENDS)
+VISUALIZERS = _child(mmdet.VISUALIZERS)
+WEIGHT_INITIALIZERS = _child(mmdet.WEIGHT_INITIALIZERS)
