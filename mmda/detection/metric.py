@@ -61,7 +61,7 @@ class AP50Metric(BaseMetric):
 def _voc_ap(images: list[ClassBoxes], rule: str) -> float:
     hits, misses = np.concatenate([tpfp_default(*image, use_legacy_coordinate=True) for image in images], axis=2)[:, 0]
     order = np.argsort(-np.concatenate([image.found[:, 4] for image in images]))
-    hits, misses = hits[order].cumsum(), misses[order].cumsum()
+    hits, misses = hits[order].cumsum(dtype=float), misses[order].cumsum(dtype=float)
     recall = hits / sum(len(image.truth) for image in images)
     precision = hits / np.maximum(hits + misses, 1)
     return float(average_precision(recall, precision, "area" if rule == "voc" else "11points"))

@@ -1,0 +1,1 @@
+"""Generated images, for demos, tests and the cell benchmark."""

@@ -1,0 +1,30 @@
+import pytest
+
+from building import FOG_CCTF, stage_config
+from mmda.engine.config import overlay, resolve
+from mmda.errors import InputError
+
+
+def test_references_are_replaced_with_their_own_keys_on_top():
+    top = dict(size=3, a=dict(x=dict(_use_="size"), y=1), off=None)
+    value = [dict(_use_="a", y=2), dict(_use_="a.y"), dict(_use_="off", z=1)]
+    assert resolve(value, top) == [dict(x=3, y=2), 1, None]
+    with pytest.raises(InputError, match=r"'a\.z'"):
+        resolve(dict(_use_="a.z"), top)
+
+
+def test_overlays_merge_dicts_and_replace_the_rest():
+    base = dict(a=dict(x=1, y=2), b=[1], c=None, d=dict(x=1))
+    changes = dict(a=dict(y=None), b=[2], c=dict(x=1), d=dict(_delete_=True, y=1))
+    assert overlay(base, changes) == dict(a=dict(x=1, y=None), b=[2], c=dict(x=1), d=dict(y=1))
+    assert base["a"] == dict(x=1, y=2)
+
+
+def test_the_class_count_follows_the_source(fog):
+    assert stage_config(FOG_CCTF, fog).model.detector.roi_head.bbox_head.num_classes == 3
+
+
+def test_burn_in_has_no_target_views_or_objectives(fog):
+    burn_in = stage_config(FOG_CCTF, fog, stage=0)
+    assert burn_in.model.objectives is None
+    assert [name for name, view in burn_in.train_dataloader.dataset.views.items() if view] == ["sup"]

@@ -1,0 +1,114 @@
+import json
+import pickle
+import shutil
+
+import pytest
+import torch
+
+from building import FOG_CCTF
+from miniatures import CONFIGS
+from mmda.cli import test, train
+from mmda.detection import TeacherEMAHook
+from mmda.engine.checkpoints import read_weights
+
+SHORT = [
+    "pretrained=None",
+    "batch_size=2",
+    "train_cfg.max_iters=4",
+    "stages.burn_in.train_cfg.max_iters=2",
+    "default_hooks.checkpoint.interval=2",
+    "default_hooks.logger.interval=1",
+]
+
+
+def run(fog, folder, *flags, options=(), config=FOG_CCTF):
+    train.main([str(config), f"--data-root={fog}", f"--work-dir={folder}", *flags, "--cfg-options", *SHORT, *options])
+    return json.loads((folder / "results.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def finished(fog, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    return folder, run(fog, folder)
+
+
+def test_a_run_leaves_scores_weights_and_a_log_of_pseudo_boxes(finished):
+    folder, results = finished
+    assert [(name, stage["iterations"]) for name, stage in results["stages"].items()] == [("burn_in", 2), ("adapt", 4)]
+    assert set(results["metrics"]) == {"AP50", "AP50/disc", "AP50/square", "AP50/triangle"}
+    assert read_weights(folder / "model.pth")[1]["dataset_meta"]["classes"] == ("disc", "square", "triangle")
+    assert "pseudo_boxes: " in next(folder.glob("adapt/*/*.log")).read_text()
+
+
+def test_adaptation_starts_from_the_burn_in(finished):
+    start, end = (read_weights(finished[0] / stage / "model.pth")[0] for stage in ("burn_in", "adapt"))
+    difference = (start["student.backbone.conv1.weight"] - end["student.backbone.conv1.weight"]).abs().max()
+    assert 0 < difference < 1e-3
+
+
+@pytest.mark.parametrize("checkpoint", ["model.pth", "adapt/iter_4.pth"])
+def test_testing_needs_only_the_test_set(finished, fog, tmp_path, checkpoint):
+    shutil.copytree(fog / "foggy", tmp_path / "foggy")
+    flags = [f"--data-root={tmp_path}", f"--work-dir={tmp_path}", f"--out={tmp_path / 'out.pkl'}", "--show-dir=drawn"]
+    test.main([str(FOG_CCTF), str(finished[0] / checkpoint), *flags])
+    assert len(pickle.loads((tmp_path / "out.pkl").read_bytes())) == len(list(tmp_path.glob("*/drawn/*"))) == 4
+
+
+def test_finished_stages_are_skipped_and_can_be_shared(finished, fog, tmp_path):
+    folder, results = finished
+    assert run(fog, folder) == results
+    changes = [f"stages.burn_in.work_dir={folder / 'burn_in'}", "model.objectives.contrastive=None"]
+    assert run(fog, tmp_path, options=changes)["stages"]["burn_in"] == results["stages"]["burn_in"]
+    assert "contrastive.loss" not in next(tmp_path.glob("adapt/*/*.log")).read_text()
+
+
+@pytest.mark.parametrize("flag", ["--seed=1", "--smoke"])
+def test_another_config_cannot_overwrite_a_run(finished, fog, flag):
+    before = (finished[0] / "model.pth").stat().st_mtime_ns
+    with pytest.raises(SystemExit, match="another config"):
+        run(fog, finished[0], flag)
+    assert (finished[0] / "model.pth").stat().st_mtime_ns == before
+
+
+def test_changed_labels_are_not_taken_for_the_finished_run(fog, tmp_path):
+    data = shutil.copytree(fog, tmp_path / "data")
+    run(data, tmp_path / "run", "--smoke")
+    assert not run(data, tmp_path / "run")["smoke"]
+    content = json.loads((data / "clear/train.json").read_text())
+    content["annotations"].pop()
+    (data / "clear/train.json").write_text(json.dumps(content))
+    with pytest.raises(SystemExit, match="other data"):
+        run(data, tmp_path / "run")
+
+
+def test_an_interrupted_run_resumes_only_when_asked(fog, tmp_path, monkeypatch):
+    def interrupt(self, runner, batch_idx, **_):
+        if batch_idx == 2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(TeacherEMAHook, "before_train_iter", interrupt)
+        run(fog, tmp_path)
+    with pytest.raises(SystemExit, match="--resume"):
+        run(fog, tmp_path)
+    assert run(fog, tmp_path, "--resume")["stages"]["adapt"]["iterations"] == 4
+    assert any("resumed epoch: 0, iter: 2" in log.read_text() for log in tmp_path.glob("adapt/*/*.log"))
+
+
+def test_a_plain_mmdet_checkpoint_can_replace_burn_in(finished, fog, tmp_path):
+    state = read_weights(finished[0] / "model.pth")[0]
+    plain = {key.removeprefix("teacher."): value for key, value in state.items() if key.startswith("teacher.")}
+    torch.save(dict(state_dict=plain), tmp_path / "plain.pth")
+    changes = ["stages.burn_in=None", f"load_from={tmp_path / 'plain.pth'}", "optim_wrapper.optimizer.lr=0"]
+    train.main([str(FOG_CCTF), f"--data-root={fog}", f"--work-dir={tmp_path}", "--smoke", "--cfg-options", *changes])
+    loaded = read_weights(tmp_path / "model.pth")[0]
+    for network in ("student", "teacher"):
+        assert torch.equal(loaded[f"{network}.rpn_head.rpn_conv.weight"], plain["rpn_head.rpn_conv.weight"])
+
+
+def test_a_missing_dataset_gets_the_layout_before_any_training(cityscapes, tmp_path):
+    root = shutil.copytree(cityscapes, tmp_path / "city", ignore=shutil.ignore_patterns("leftImg8bit_foggy"))
+    config = CONFIGS / "cctf/faster-rcnn_vgg16_city2foggy.py"
+    with pytest.raises(SystemExit, match=r"(?s)foggy/val does not exist.*cityscapes-dataset\.com.*gtFine/"):
+        train.main([str(config), f"--data-root={root}", f"--work-dir={tmp_path / 'run'}"])
+    assert not (tmp_path / "run").exists()
