@@ -3,6 +3,8 @@
 from mmdet import registry as mmdet
 from mmengine.registry import Registry
 
+_TASKS = ("mmda.detection", "mmda.counting")
+
 
 def _child(parent: Registry, *locations: str) -> Registry:
     # A parent's modules are not imported when a child looks there, so the child lists them too.
@@ -12,11 +14,11 @@ def _child(parent: Registry, *locations: str) -> Registry:
 DATASETS = _child(mmdet.DATASETS, "mmda.data.datasets", "mmda.data.pair")
 DATA_SAMPLERS = _child(mmdet.DATA_SAMPLERS, "mmda.data.sampler")
 EVALUATOR = _child(mmdet.EVALUATOR)
-HOOKS = _child(mmdet.HOOKS, "mmda.detection")
+HOOKS = _child(mmdet.HOOKS, *_TASKS)
 LOG_PROCESSORS = _child(mmdet.LOG_PROCESSORS)
-LOOPS = _child(mmdet.LOOPS)
-METRICS = _child(mmdet.METRICS, "mmda.detection")
-MODELS = _child(mmdet.MODELS, "mmda.detection")
+LOOPS = _child(mmdet.LOOPS, "mmda.counting")
+METRICS = _child(mmdet.METRICS, *_TASKS)
+MODELS = _child(mmdet.MODELS, *_TASKS)
 MODEL_WRAPPERS = _child(mmdet.MODEL_WRAPPERS)
 OPTIMIZERS = _child(mmdet.OPTIMIZERS)
 OPTIM_WRAPPERS = _child(mmdet.OPTIM_WRAPPERS)
@@ -25,7 +27,7 @@ PARAM_SCHEDULERS = _child(mmdet.PARAM_SCHEDULERS)
 RUNNERS = _child(mmdet.RUNNERS, "mmda.engine.stages")
 RUNNER_CONSTRUCTORS = _child(mmdet.RUNNER_CONSTRUCTORS)
 TASK_UTILS = _child(mmdet.TASK_UTILS)
-TRANSFORMS = _child(mmdet.TRANSFORMS, "mmda.data.transforms")
+TRANSFORMS = _child(mmdet.TRANSFORMS, "mmda.data.transforms", "mmda.counting")
 VISBACKENDS = _child(mmdet.VISBACKENDS)
 VISUALIZERS = _child(mmdet.VISUALIZERS)
 WEIGHT_INITIALIZERS = _child(mmdet.WEIGHT_INITIALIZERS)

@@ -5,6 +5,7 @@ from mmengine.registry import init_default_scope
 
 import miniatures
 import mmda  # noqa: F401
+from mmda.data.synthetic.cells import write_cells
 from mmda.data.synthetic.fog import write_scenes
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
@@ -36,3 +37,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip(f"no real sample data in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def cells(tmp_path_factory):
+    root = tmp_path_factory.mktemp("cells")
+    for domain in ("S", "T3"):
+        write_cells(root, domain, images=20)
+    return root

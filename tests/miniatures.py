@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.io import savemat
 
 REPO = Path(__file__).parent.parent
 CONFIGS = REPO / "configs"
@@ -31,4 +32,43 @@ def cityscapes(root):
             mask = root / f"gtFine/{stem}_gtFine_instanceIds.png"
             mask.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(ids).save(mask)
+    return root
+
+
+def ucsd(root):
+    for scene in ("vidf", "vidd"):
+        (root / "gt" / scene).mkdir(parents=True)
+        mask = np.zeros((64, 96), np.uint8)
+        mask[20:] = 1
+        savemat(root / f"gt/{scene}/{scene}1_33_roi_mainwalkway.mat", dict(roi=dict(mask=mask)))
+        for clip in range(20):
+            name = f"{scene}1_33_{clip:03}"
+            for frame in (1, 2):
+                save_image(root / f"video/{scene}/{name}.y/{name}_f{frame:03}.png", seed=clip)
+            counts = np.empty(4, object)
+            counts[:] = [np.array([1, 1]), np.array([2, 2]), np.array([clip, clip + 1]), np.array([9, 9])]
+            directions = np.array(["r", "l", "t", "n"], object)
+            savemat(root / f"gt/{scene}/{name}_count_2K_roi_mainwalkway.mat", dict(cgt=dict(dir=directions, count=counts)))
+    return root
+
+
+def leaves(root):
+    def save_mask(path, colours):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.array([colours], np.uint8)).save(path)
+
+    for subset in ("A1", "A2", "A4"):
+        folder = root / "CVPPP2017_LCC_training/training" / subset
+        for plant in (1, 2):
+            save_image(folder / f"plant{plant:03}_rgb.png", seed=plant)
+            save_image(folder / f"plant{plant:03}_fg.png")
+        (folder / f"{subset}.csv").write_text("plant001_rgb.png, 11\nplant002_rgb.png, 14\n")
+    for plant in range(5):
+        save_image(root / f"komatsuna/rgbd_plant/rgbd_plant/rgb_{plant:02}_000_00.png", seed=plant)
+        colours = [(0, 0, 0), (0, 0, 255), (255, 255, 255), (0, 255, 0), (0, 255, 255)][: plant + 1]
+        save_mask(root / f"komatsuna/rgbd_label/rgbd_label/label_{plant:02}_000_00.png", colours)
+    for plant in (1, 2, 7, 10):
+        for hour in (9, 10):
+            save_image(root / f"Release/Dataset/Images/Arabidopsis/plant_{plant}_day_1_hour_{hour}_rgb.png", seed=plant)
+        save_mask(root / f"Release/Dataset/Labels/Arabidopsis/plant_{plant}_day_1_hour_9_label_rgb.png", range(plant + 1))
     return root

@@ -4,11 +4,12 @@ import argparse
 from collections.abc import Sequence
 
 from mmda import __version__
-from mmda.cli import demo
+from mmda.cli import cells, demo
 from mmda.cli.arguments import plain_errors
 
 _COMMANDS = {
     "demo": (demo, "adapt on generated images"),
+    "cells": (cells, "generate the synthetic cell datasets S, T2 and T3"),
 }
 
 

@@ -30,6 +30,12 @@ class Record:
     """Width and height: as the labels state them when read, and the image's own once checked."""
     boxes: list[Box] = field(default_factory=list)
     count: float | None = None
+    roi: str | None = None
+    """A file with the mask of the region that the count covers."""
+
+    @property
+    def objects(self) -> float:
+        return sum(not box.ignore for box in self.boxes) if self.count is None else self.count
 
 
 @dataclass

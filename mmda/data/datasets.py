@@ -1,15 +1,18 @@
 """The formats as mmengine datasets."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
 from mmda.data.checks import match_classes
+from mmda.data.sampler import Draw
 from mmda.errors import InputError
 from mmda.registry import DATASETS
 
@@ -42,9 +45,18 @@ class _FormatDataset(BaseDataset):
         for note in annotations.notes:
             print_log(f"{self.path}: {note}", "current")
         return [
-            dict(img_id=index, img_path=record.path, **label)
-            for index, (record, label) in enumerate(zip(annotations.records[: self.limit], labels, strict=False))
+            dict(img_id=index, img_path=record.path, roi_path=record.roi, **label)
+            for index, (record, label) in enumerate(zip(annotations.records, labels, strict=True))
         ]
+
+    def filter_data(self) -> list[dict]:
+        return self.data_list[: self.limit]
+
+    def __getitem__(self, index: int | Draw) -> dict:
+        if not isinstance(index, Draw):
+            return super().__getitem__(index)
+        with index.seeded():
+            return super().__getitem__(index.indices[0])
 
     def labels(self, annotations: Annotations) -> list[dict]:
         return [{} for _ in annotations.records]
@@ -88,3 +100,41 @@ class BoxedImages(_FormatDataset):
             )
             for record in annotations.records
         ]
+
+
+@DATASETS.register_module()
+class CountedImages(_FormatDataset):
+    """Images with one real number each, in any format. Boxes are counted.
+
+    Args:
+        k: Keep only this many images, drawn at random. With the same ``draw``, a larger set contains a smaller one.
+        draw: The seed of that choice.
+        exclude: Another dataset, whose images are left out of this one.
+    """
+
+    def __init__(
+        self, path: str, *, k: int | None = None, draw: int = 0, exclude: dict | None = None, **kwargs: Any
+    ) -> None:
+        self.k, self.draw, self.exclude = k, draw, exclude
+        super().__init__(path, **kwargs)
+
+    def labels(self, annotations: Annotations) -> list[dict]:
+        if not annotations.classes and any(record.count is None for record in annotations.records):
+            raise InputError(f"{self.path} has no counts.")
+        return [dict(gt_count=float(record.objects)) for record in annotations.records]
+
+    def filter_data(self) -> list[dict]:
+        images = self.data_list
+        if self.exclude:
+            other = DATASETS.build(self.exclude)
+            used = {os.path.realpath(other.get_data_info(i)["img_path"]) for i in range(len(other))}
+            images = [image for image in images if os.path.realpath(image["img_path"]) not in used]
+            if not images:
+                raise InputError(f"Every image of {self.path} is also trained on, so none is left to test on.")
+            if len(images) < len(self.data_list):
+                print_log(f"{self.path}: left out {len(self.data_list) - len(images)} trained-on image(s)", "current")
+        if self.k is not None:
+            if not 1 <= self.k <= len(images):
+                raise InputError(f"k must be between 1 and the {len(images)} images of {self.path}, not {self.k}.")
+            images = [images[i] for i in np.random.default_rng(self.draw).permutation(len(images))[: self.k]]
+        return images[: self.limit]

@@ -1,18 +1,15 @@
 """A labelled source and an unlabelled target, served together."""
 
 import copy
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
-import numpy as np
-import torch
-from mmengine.dataset import BaseDataset, Compose
+from mmengine.dataset import BaseDataset
 
 from mmda.data.sampler import Draw
+from mmda.data.transforms import Steps
 from mmda.errors import InputError
 from mmda.registry import DATASETS
 
-Steps = Mapping[str, dict | None]
 
 
 @DATASETS.register_module()
@@ -29,21 +26,20 @@ class DomainPair:
             image's path under ``partner_path``.
         pack: The last step of every view.
 
-    Steps are named, so that a child config can change one by path or remove it with ``None``. So can views.
+    A child config can remove a step or a view with ``None``.
     """
 
     def __init__(
-        self, *, source: dict, target: dict | None, shared: Steps, views: Mapping[str, dict | None], pack: dict
+        self, *, source: dict, target: dict | None, shared: Mapping[str, dict | None], views: Mapping[str, dict | None], pack: dict
     ) -> None:
         self.source: BaseDataset = DATASETS.build(source)
         self.target: BaseDataset | None = DATASETS.build(target) if target else None
         self.streams = [self.source] if self.target is None else [self.source, self.target]
-        self.shared = _compose(shared)
-        self.views: dict[str, dict[str, Compose]] = {}
+        self.shared = Steps(**shared)
+        self.views: dict[str, dict[str, Steps]] = {}
         for name, view in views.items():
             if view is not None:
-                steps = {**view.get("steps", {}), "pack": pack}
-                self.views.setdefault(view["domain"], {})[name] = _compose(steps)
+                self.views.setdefault(view["domain"], {})[name] = Steps(**view.get("steps", {}), pack=pack)
         if unserved := self.views.keys() - ({"source", "target"} if target else {"source"}):
             raise InputError(f"A view asks for the domain {unserved.pop()!r}, which this pair does not have.")
 
@@ -59,28 +55,13 @@ class DomainPair:
             draw = Draw(tuple(draw % len(stream) for stream in self.streams), draw)
         images = {"source": self.source.get_data_info(draw.indices[0])}
         if self.target is not None:
-            path = self.target.get_data_info(draw.indices[1])["img_path"]
-            images["source"]["partner_path"] = path
-            images["target"] = dict(img_path=path, img_id=draw.indices[1])
+            info = self.target.get_data_info(draw.indices[1])
+            images["target"] = {key: info[key] for key in ("img_id", "img_path", "roi_path") if key in info}
+            images["source"]["partner_path"] = info["img_path"]
 
         packed = {}
-        with _seeded(draw.seed):
+        with draw.seeded():
             for domain, views in self.views.items():
                 shared = self.shared(images[domain])
                 packed |= {name: view(copy.deepcopy(shared)) for name, view in views.items()}
         return {key: {name: view[key] for name, view in packed.items()} for key in ("inputs", "data_samples")}
-
-
-def _compose(steps: Steps) -> Compose:
-    return Compose([step for step in steps.values() if step])
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Makes a sample the same whichever worker loads it, and leaves the model's random numbers alone."""
-    state = np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        np.random.seed(seed)
-        yield
-    np.random.set_state(state)

@@ -1,10 +1,12 @@
 """An endless, resumable order of samples."""
 
 from collections.abc import Iterator, Sized
-from itertools import count
+from contextlib import contextmanager
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from mmengine.dist import get_dist_info, sync_random_seed
 from torch.utils.data import Sampler
 
@@ -17,6 +19,16 @@ class Draw(NamedTuple):
     indices: tuple[int, ...]
     seed: int
 
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        """Makes the sample the same whichever worker loads it, and leaves the model's random numbers alone."""
+        state = np.random.get_state()
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.seed)
+            np.random.seed(self.seed)
+            yield
+        np.random.set_state(state)
+
 
 @DATA_SAMPLERS.register_module()
 class StreamSampler(Sampler[Draw]):
@@ -26,7 +38,7 @@ class StreamSampler(Sampler[Draw]):
     """
 
     def __init__(self, dataset: Sized, seed: int | None = None) -> None:
-        self.sizes = [len(stream) for stream in dataset.streams]  # type: ignore[attr-defined]
+        self.sizes = [len(stream) for stream in getattr(dataset, "streams", [dataset])]
         self.seed = sync_random_seed() if seed is None else seed
         self.rank, self.world_size = get_dist_info()
         self.start = 0
@@ -51,3 +63,21 @@ class StreamSampler(Sampler[Draw]):
                 current_pass = position // size
                 order = np.random.default_rng([self.seed, stream, current_pass]).permutation(size)
             yield int(order[position % size])
+
+
+@DATA_SAMPLERS.register_module()
+class EpochSampler(StreamSampler):
+    """The same order, cut into epochs of ``steps`` full batches. By default an epoch is about one pass."""
+
+    def __init__(self, dataset: Sized, batch_size: int, steps: int | None = None, seed: int | None = None) -> None:
+        super().__init__(dataset, seed)
+        self.length = batch_size * (steps or max(round(min(self.sizes) / batch_size / self.world_size), 1))
+
+    def __len__(self) -> int:
+        return self.length
+
+    def set_epoch(self, epoch: int) -> None:
+        self.skip(epoch * self.length)
+
+    def __iter__(self) -> Iterator[Draw]:
+        return islice(super().__iter__(), self.length)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
+from mmengine.dataset import Compose
 from torchvision.transforms import v2
 
 from mmda.data import formats
@@ -14,6 +15,14 @@ from mmda.data.images import read_image
 from mmda.errors import InputError
 from mmda.ops import fourier_mix
 from mmda.registry import TRANSFORMS
+
+
+@TRANSFORMS.register_module()
+class Steps(Compose):
+    """Transforms with names, so that a child config can change one by path or remove it with ``None``."""
+
+    def __init__(self, **steps: dict | None) -> None:
+        super().__init__([step for step in steps.values() if step])
 
 
 @TRANSFORMS.register_module()

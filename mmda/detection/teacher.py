@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from mmengine.hooks import Hook
-from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
 
+from mmda.engine.runners import model_of
 from mmda.errors import InputError
 from mmda.registry import HOOKS
 
@@ -25,7 +25,7 @@ class TeacherEMAHook(Hook):
         self.decay = decay
 
     def before_train(self, runner: Runner) -> None:
-        model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+        model = model_of(runner)
         self.teacher, self.student = _float_state(model.teacher), _float_state(model.student)
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:

@@ -56,8 +56,8 @@ def load_weights(model: nn.Module, state: dict[str, Tensor], origin: str | Path)
         missing = model.load_state_dict(state, strict=False).missing_keys
     except RuntimeError as error:
         raise InputError(f"{origin} does not fit this model. {error}") from None
-    optional = tuple(f"{name}." for name in getattr(model, "training_only", ()))
-    missing = [key for key in missing if not key.startswith(optional) and not key.endswith("num_batches_tracked")]
+    optional = {*getattr(model, "training_only", ()), "num_batches_tracked"}
+    missing = [key for key in missing if optional.isdisjoint(key.split("."))]
     if missing:
         raise InputError(f"{origin} lacks {len(missing)} of this model's weights, such as {', '.join(missing[:3])}.")
 

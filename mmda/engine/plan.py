@@ -27,7 +27,8 @@ _OPERATION = (
     "model_wrapper_cfg", "find_unused_parameters", "activation_checkpointing", "efficient_conv_bn_eval",
     "custom_imports",
 )  # fmt: skip
-_LOADER_OPERATION = ("num_workers", "persistent_workers", "pin_memory")
+# `exclude` has its effect through the list of images, which is fingerprinted itself.
+_WITHOUT_EFFECT = ("num_workers", "persistent_workers", "pin_memory", "exclude")
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Stage:
     folder: Path
     fingerprint: str
     """Changes with whatever decides this stage's weights: its config, its labels and the stages before it."""
+    test_fingerprint: str
 
 
 def plan_stages(cfg: Config) -> list[Stage]:
@@ -58,12 +60,11 @@ def plan_stages(cfg: Config) -> list[Stage]:
                 _skip_pretrained(stage)
             if top.get("smoke"):
                 stage = _shortened(stage)
-            if stage.get("test_dataloader"):
-                datasets.build(stage["test_dataloader"]["dataset"])
-            fingerprint = _fingerprint(stage, datasets, stages[-1].fingerprint if stages else "")
+            fingerprint = _fingerprint(stage, _DECIDES_WEIGHTS, datasets, stages[-1].fingerprint if stages else "")
             # A folder of its own lets several runs share a stage.
             folder = changes.get("work_dir") if not top.get("smoke") else None
-            stages.append(Stage(name, stage, Path(folder or Path(top["work_dir"], name)).absolute(), fingerprint))
+            folder = Path(folder or Path(top["work_dir"], name)).absolute()
+            stages.append(Stage(name, stage, folder, fingerprint, _fingerprint(stage, _TESTING, datasets)))
     return stages
 
 
@@ -114,14 +115,20 @@ class _Datasets:
         return self.built[repr(cfg)]
 
 
-def _fingerprint(stage: dict[str, Any], datasets: _Datasets, previous: str) -> str:
-    deciding = {key: stage.get(key) for key in _DECIDES_WEIGHTS}
+def _fingerprint(stage: dict[str, Any], keys: Sequence[str], datasets: _Datasets, previous: str = "") -> str:
     digest = hashlib.sha256(previous.encode())
-    for key in ("train_dataloader", "val_dataloader"):
-        if loader := deciding[key]:
-            deciding[key] = {name: value for name, value in loader.items() if name not in _LOADER_OPERATION}
-            dataset = datasets.build(loader["dataset"])
+    digest.update(json.dumps([_deciding(stage.get(key)) for key in keys], sort_keys=True, default=repr).encode())
+    for key in keys:
+        if key.endswith("_dataloader") and stage.get(key):
+            dataset = datasets.build(stage[key]["dataset"])
             for stream in getattr(dataset, "streams", [dataset]):
                 digest.update(getattr(stream, "data_bytes", b""))
-    digest.update(json.dumps(deciding, sort_keys=True, default=repr).encode())
     return digest.hexdigest()
+
+
+def _deciding(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_deciding(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _deciding(item) for key, item in value.items() if key not in _WITHOUT_EFFECT}
+    return value

@@ -8,16 +8,13 @@ from typing import Any
 
 from mmengine.config import Config
 from mmengine.dist import barrier, init_dist, is_distributed, is_main_process
-from mmengine.hooks import Hook
 from mmengine.logging import print_log
-from mmengine.model import is_model_wrapper
-from mmengine.runner import Runner, find_latest_checkpoint
-from torch import nn
+from mmengine.runner import find_latest_checkpoint
 
 from mmda import __version__
 from mmda.engine.checkpoints import FORMAT_VERSION, atomic, load_weights, read_weights, save_weights
-from mmda.engine.config import overlay
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
+from mmda.engine.runners import StartFrom, build_runner, model_of
 from mmda.errors import InputError
 from mmda.registry import RUNNERS
 
@@ -77,8 +74,8 @@ class StagedRunner:
         if not plain.get("test_dataloader"):
             raise InputError("The config has no test set.")
         with explained_missing_data(top):
-            runner = _build_runner(dict(plain, load_from=None), self.work_dir, "test")
-            load_weights(_unwrapped(runner), state, self.cfg.load_from)
+            runner = build_runner(dict(plain, load_from=None), self.work_dir, "test")
+            load_weights(model_of(runner), state, self.cfg.load_from)
             return runner.test()
 
     def _check_folders(self, stages: list[Stage]) -> None:
@@ -107,9 +104,9 @@ class StagedRunner:
 
         start = time.monotonic()
         resume = (stage.folder / "last_checkpoint").exists() and find_latest_checkpoint(stage.folder) is not None
-        runner = _build_runner(dict(stage.cfg, resume=resume), stage.folder, stage.name)
+        runner = build_runner(dict(stage.cfg, resume=resume), stage.folder, stage.name)
         if weights and not resume:
-            runner.register_hook(_StartFrom(weights), "HIGHEST")
+            runner.register_hook(StartFrom(weights), "HIGHEST")
         runner.train()
         record = dict(
             fingerprint=stage.fingerprint,
@@ -118,51 +115,23 @@ class StagedRunner:
             folder=str(stage.folder),
             iterations=runner.iter,
             seconds=round(time.monotonic() - start, 1),
-            test_set=_test_set(stage),
+            test_fingerprint=stage.test_fingerprint,
             metrics=runner.test_loop.run() if stage.cfg.get("test_dataloader") else {},
         )
         if is_main_process():
             meta = dict(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", {}), seed=runner.seed)
-            save_weights(_unwrapped(runner), meta, stage.folder / WEIGHTS)
+            save_weights(model_of(runner), meta, stage.folder / WEIGHTS)
             _write_json(record, stage.folder / RECORD)
         barrier()
         return record
 
     def _rescored(self, stage: Stage, record: dict[str, Any]) -> dict[str, Any]:
         """The test set has no part in the weights, so a finished stage may be scored on a new one."""
-        if record["test_set"] == _test_set(stage):
+        if record["test_fingerprint"] == stage.test_fingerprint:
             return record
         cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
         metrics = StagedRunner(cfg).test() if stage.cfg.get("test_dataloader") else {}
-        return dict(record, test_set=_test_set(stage), metrics=metrics)
-
-
-class _StartFrom(Hook):
-    """Loads weights strictly, where the Runner's ``load_from`` only warns of those it could not find."""
-
-    def __init__(self, path: str | Path) -> None:
-        self.path = path
-
-    def before_train(self, runner: Runner) -> None:
-        load_weights(_unwrapped(runner), read_weights(self.path)[0], self.path)
-        runner.logger.info(f"Started from {self.path}")
-
-
-def _build_runner(plain: dict[str, Any], folder: Path, name: str) -> Runner:
-    # Loggers and visualizers are singletons by name, so each stage needs its own.
-    unique = f"{name}_{time.monotonic_ns()}"
-    plain = dict(plain, work_dir=str(folder), experiment_name=unique)
-    if plain.get("visualizer"):
-        plain = overlay(plain, dict(visualizer=dict(name=unique)))
-    return Runner.from_cfg(Config(plain))
-
-
-def _unwrapped(runner: Runner) -> nn.Module:
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
-
-
-def _test_set(stage: Stage) -> str:
-    return repr([(stage.cfg.get("test_dataloader") or {}).get("dataset"), stage.cfg.get("test_evaluator")])
+        return dict(record, test_fingerprint=stage.test_fingerprint, metrics=metrics)
 
 
 def _read_record(folder: Path) -> dict[str, Any]:

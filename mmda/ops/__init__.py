@@ -1,7 +1,22 @@
 """The equations: tensors in, tensors out."""
 
+from mmda.ops.adversarial import bernoulli_kl, discriminator_loss, generator_loss, ggo, reverse_gradient, spread
 from mmda.ops.boxes import peer_iou, project_boxes
 from mmda.ops.contrastive import changed_share, object_contrastive_loss
 from mmda.ops.fourier import fourier_mix
+from mmda.ops.mmd import squared_mmd
 
-__all__ = ["changed_share", "fourier_mix", "object_contrastive_loss", "peer_iou", "project_boxes"]
+__all__ = [
+    "bernoulli_kl",
+    "changed_share",
+    "discriminator_loss",
+    "fourier_mix",
+    "generator_loss",
+    "ggo",
+    "object_contrastive_loss",
+    "peer_iou",
+    "project_boxes",
+    "reverse_gradient",
+    "spread",
+    "squared_mmd",
+]

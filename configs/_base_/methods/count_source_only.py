@@ -1,0 +1,3 @@
+_base_ = "label_gap.py"
+
+stages = dict(adapt=None, fine_tune=None)

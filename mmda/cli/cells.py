@@ -1,0 +1,25 @@
+"""``python -m mmda cells``: the synthetic benchmark of the counting paper."""
+
+import argparse
+from pathlib import Path
+
+from mmda.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default="data/cells", help="the data root to write (default: %(default)s)")
+    parser.add_argument("--domains", nargs="+", choices=["S", "T2", "T3"], default=["S", "T2", "T3"], help="default: all")
+    parser.add_argument("--images", type=int, default=60_000, help="in each domain (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="the random seed")
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmda.data.synthetic.cells import write_cells
+
+    if args.images < 4 or args.seed < 0:
+        raise InputError("--images must be at least 4, to fill the three splits, and --seed at least 0.")
+    if taken := [str(args.out / domain) for domain in args.domains if (args.out / domain).exists()]:
+        raise InputError(f"{', '.join(taken)} already exists. Choose another --out.")
+    for domain in args.domains:
+        write_cells(args.out, domain, args.images, args.seed)
+        print(f"Wrote {args.images} images to {args.out / domain}", flush=True)

@@ -1,0 +1,27 @@
+"""Counting with a handful of target labels. Importing this registers its parts."""
+
+from mmda.counting.adversarial import AdversarialAdaptationHook
+from mmda.counting.baselines import DANNRegressor, LabelMean
+from mmda.counting.frozen import HeadTrainLoop
+from mmda.counting.heads import DenseHead, SigmoidSumHead
+from mmda.counting.metric import CountMetric
+from mmda.counting.regressor import ImageRegressor, LabelRangeHook
+from mmda.counting.stopping import AlignmentEarlyStoppingHook
+from mmda.counting.transforms import MaskRoi, PackCount, RandomTurn, StretchContrast
+
+__all__ = [
+    "AdversarialAdaptationHook",
+    "AlignmentEarlyStoppingHook",
+    "CountMetric",
+    "DANNRegressor",
+    "DenseHead",
+    "HeadTrainLoop",
+    "ImageRegressor",
+    "LabelMean",
+    "LabelRangeHook",
+    "MaskRoi",
+    "PackCount",
+    "RandomTurn",
+    "SigmoidSumHead",
+    "StretchContrast",
+]

@@ -1,0 +1,42 @@
+"""The metrics of the leaf counting challenges."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mmengine.evaluator import BaseMetric
+
+from mmda.registry import METRICS
+
+
+@METRICS.register_module()
+class CountMetric(BaseMetric):
+    """Statistics of the difference in count, ``DiC = truth - prediction``. Deviations are the population's.
+
+    Args:
+        rounded: Round predictions first, as the paper does. ``None`` does so if every label is a whole number.
+    """
+
+    def __init__(self, rounded: bool | None = None, prefix: str = "", **kwargs: Any) -> None:
+        self.default_prefix = prefix
+        super().__init__(**kwargs)
+        self.rounded = rounded
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        self.results += [(float(sample["gt_count"]), sample["pred_count"]) for sample in data_samples]
+
+    def compute_metrics(self, results: list) -> dict[str, float]:
+        truth, predicted = np.array(results).T
+        rounded = np.all(truth % 1 == 0) if self.rounded is None else self.rounded
+        errors = truth - (predicted.round() if rounded else predicted)
+        scores = {
+            "MSE": np.mean(errors**2),
+            "AbsDiC": np.abs(errors).mean(),
+            "AbsDiC_std": np.abs(errors).std(),
+            "DiC": errors.mean(),
+            "DiC_std": errors.std(),
+            "agreement": 100 * np.mean(errors == 0),
+        }
+        if truth.var() > 0:
+            scores["R2"] = 1 - scores["MSE"] / truth.var()
+        return {name: float(score) for name, score in scores.items()}

@@ -1,0 +1,63 @@
+"""The pipeline steps of counting (Litrico et al., section 3.4)."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmengine.structures import BaseDataElement
+
+from mmda.data.formats.matlab import read_roi
+from mmda.errors import InputError
+from mmda.registry import TRANSFORMS
+
+_cached_roi = cache(read_roi)
+
+
+@TRANSFORMS.register_module()
+class MaskRoi(BaseTransform):
+    """Blacks out what lies outside the region that an image's count covers, if its dataset has one."""
+
+    def transform(self, results: dict) -> dict:
+        if path := results.get("roi_path"):
+            mask = _cached_roi(path)
+            if mask.shape != results["img"].shape[:2]:
+                raise InputError(f"{path}: the region's size differs from that of {results['img_path']}")
+            results["img"] = results["img"] * mask[..., None]
+        return results
+
+
+@TRANSFORMS.register_module()
+class StretchContrast(BaseTransform):
+    """The paper's histogram normalisation: each channel is stretched to 0-255. A flat channel is left as it is."""
+
+    def transform(self, results: dict) -> dict:
+        channels = [
+            cv2.normalize(channel, channel.copy(), 0, 255, cv2.NORM_MINMAX) if np.ptp(channel) else channel
+            for channel in cv2.split(results["img"])
+        ]
+        results["img"] = cv2.merge(channels)
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomTurn(BaseTransform):
+    """Turns a square image by a random number of quarters and, with ``mirror``, flips half of them."""
+
+    def __init__(self, mirror: bool = False) -> None:
+        self.mirror = mirror
+
+    def transform(self, results: dict) -> dict:
+        image = np.rot90(results["img"], np.random.randint(4))
+        results["img"] = np.ascontiguousarray(image[:, ::-1] if self.mirror and np.random.randint(2) else image)
+        return results
+
+
+@TRANSFORMS.register_module()
+class PackCount(BaseTransform):
+    """Packs the image, and ``gt_count`` as the real number that it is: mmpretrain's ``gt_label`` would truncate it."""
+
+    def transform(self, results: dict) -> dict:
+        sample = BaseDataElement(metainfo={key: results[key] for key in ("img_path", "gt_count") if key in results})
+        return dict(inputs=torch.from_numpy(results["img"].transpose(2, 0, 1).copy()), data_samples=sample)
