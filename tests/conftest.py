@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
@@ -16,6 +17,7 @@ settings.load_profile("quick")
 def fresh_state():
     init_default_scope("mmda")
     torch.manual_seed(0)
+    np.random.seed(0)
 
 
 @pytest.fixture(scope="session")

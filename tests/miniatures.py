@@ -1,5 +1,6 @@
 """Tiny datasets in the true layouts of the benchmarks."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +73,69 @@ def leaves(root):
             save_image(root / f"Release/Dataset/Images/Arabidopsis/plant_{plant}_day_1_hour_{hour}_rgb.png", seed=plant)
         save_mask(root / f"Release/Dataset/Labels/Arabidopsis/plant_{plant}_day_1_hour_9_label_rgb.png", range(plant + 1))
     return root
+
+
+# The writers below take {file name: [(class, x1, y1, x2, y2), ...]} for images of 96 x 64.
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def class_names(objects):
+    return sorted({box[0] for boxes in objects.values() for box in boxes})
+
+
+def coco(root, objects, name="labels.json", folder="images"):
+    classes = class_names(objects)
+    images, annotations = [], []
+    for number, (file, boxes) in enumerate(objects.items()):
+        save_image(root / folder / file, seed=number)
+        images.append(dict(id=number, file_name=f"{folder}/{file}", width=96, height=64))
+        for label, x1, y1, x2, y2 in boxes:
+            annotations.append(dict(image_id=number, category_id=classes.index(label), bbox=[x1, y1, x2 - x1, y2 - y1]))
+    categories = [dict(id=number, name=label) for number, label in enumerate(classes)]
+    return write(root / name, json.dumps(dict(images=images, annotations=annotations, categories=categories)))
+
+
+def yolo(root, objects):
+    classes = class_names(objects)
+    for file, boxes in objects.items():
+        save_image(root / "images/train" / file)
+        rows = [(classes.index(n), (a + c) / 192, (b + d) / 128, (c - a) / 96, (d - b) / 64) for n, a, b, c, d in boxes]
+        if rows:
+            write(root / "labels/train" / f"{Path(file).stem}.txt", "\n".join(" ".join(map(str, row)) for row in rows))
+    return write(root / "data.yaml", f"train: images/train\nnames: [{', '.join(classes)}]\n")
+
+
+def voc(root, objects, size=(96, 64), **image_sets):
+    for file, boxes in objects.items():
+        save_image(root / "JPEGImages" / file, *size)
+        elements = [
+            f"<object><name>{name}</name><bndbox><xmin>{x1 + (x1 != x2)}</xmin><ymin>{y1 + (y1 != y2)}</ymin>"
+            f"<xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>"
+            for name, x1, y1, x2, y2 in boxes
+        ]
+        header = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>"
+        write(root / "Annotations" / f"{Path(file).stem}.xml", f"<annotation>{header}{''.join(elements)}</annotation>")
+    for name, stems in image_sets.items():
+        write(root / f"ImageSets/Main/{name}.txt", "\n".join(stems))
+    return root
+
+
+def kitti(root, objects):
+    for file, boxes in objects.items():
+        save_image(root / "training/image_2" / file)
+        rows = [f"{box[0]} 0.00 0 -1.5 {' '.join(map(str, box[1:]))} 1 1 1 0 0 9 0" for box in [*boxes, ("DontCare", 1, 1, 5, 5)]]
+        write(root / "training/label_2" / f"{Path(file).stem}.txt", "\n".join(rows))
+    return root
+
+
+def bdd(root, objects, split="train"):
+    frames = []
+    for file, boxes in objects.items():
+        save_image(root / "images/100k" / split / file)
+        labels = [dict(category=n, box2d=dict(x1=a, y1=b, x2=c - (a != c), y2=d - (b != d))) for n, a, b, c, d in boxes]
+        time = "night" if file.startswith("night") else "daytime"
+        frames.append(dict(name=file, attributes=dict(timeofday=time), **(dict(labels=labels) if labels else {})))
+    return write(root / f"labels/det_20/det_{split}.json", json.dumps(frames))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from mmda import ops
 from mmda.counting.heads import DenseHead
 from mmda.counting.regressor import ImageRegressor, with_predictions
+from mmda.data.views import ViewMaker
 from mmda.registry import MODELS
 
 
@@ -16,7 +17,7 @@ from mmda.registry import MODELS
 class DANNRegressor(ImageRegressor):
     """Ganin et al. (2016): one encoder learns the source labels and, by a reversed gradient, to hide the domain.
 
-    It takes the views ``source`` and ``target`` of a `DomainPair`. The reversal grows as ``tanh(step / ramp_steps)``.
+    It trains on a `DomainPair`. The reversal grows as ``tanh(step / ramp_steps)``.
     """
 
     training_only = ("discriminator", "steps")
@@ -24,9 +25,8 @@ class DANNRegressor(ImageRegressor):
 
     def __init__(self, *, domain_weight: float = 0.1, ramp_steps: int = 2000, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        per_view = dict(type="mmdet.MultiBranchDataPreprocessor", data_preprocessor=dict(type="BaseDataPreprocessor"))
-        one_view, self.data_preprocessor = self.data_preprocessor, MODELS.build(per_view)
-        self.data_preprocessor.data_preprocessor = one_view
+        views = dict(source=dict(domain="source"), target=dict(domain="target"))
+        self.data_preprocessor = ViewMaker(self.data_preprocessor, views)
         self.discriminator = DenseHead(self.head.in_channels, slope=0.01)
         self.domain_weight, self.ramp_steps = domain_weight, ramp_steps
         self.register_buffer("steps", torch.zeros(()))

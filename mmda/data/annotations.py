@@ -1,5 +1,7 @@
 """What every format is read into."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +34,8 @@ class Record:
     count: float | None = None
     roi: str | None = None
     """A file with the mask of the region that the count covers."""
+    in_fractions: bool = False
+    """The boxes are still in fractions of the image's size."""
 
     @property
     def objects(self) -> float:
@@ -48,6 +52,25 @@ class Annotations:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What was left out or adjusted, for the log."""
+    format: str = ""
+
+    @contextmanager
+    def noting_problems(self, where: str) -> Iterator[None]:
+        """Turns what a malformed entry raises into a problem, and goes on."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.append(str(error))
+        except KeyError as error:
+            self.problems.append(f"{where}: {error} is missing")
+        except (ValueError, TypeError, AttributeError, OverflowError) as error:
+            self.problems.append(f"{where}: {error}")
+
+    def extend(self, other: "Annotations") -> None:
+        self.classes += [name for name in other.classes if name not in self.classes]
+        self.records += other.records
+        self.problems += other.problems
+        self.notes += other.notes
 
     def raise_problems(self) -> None:
         if not self.problems:

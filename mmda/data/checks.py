@@ -2,11 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from mmda.data.annotations import Annotations, Record
+from mmda.data.annotations import Annotations, Box, Record
 from mmda.data.images import checked_size
-from mmda.errors import InputError
 
 
 def check(annotations: Annotations) -> Annotations:
@@ -15,35 +14,42 @@ def check(annotations: Annotations) -> Annotations:
         annotations.problems.append(f"{annotations.origin}: no images")
     repeats = Counter(record.path for record in annotations.records)
     annotations.problems += [f"{path}: duplicate, listed {n} times" for path, n in repeats.items() if n > 1]
-    empty_boxes = 0
+    left_out: Counter[str] = Counter()
     for record in annotations.records:
-        try:
-            empty_boxes += _check_record(record)
-        except InputError as error:
-            annotations.problems.append(str(error))
-    if empty_boxes:
-        annotations.notes.append(f"left out {empty_boxes} zero-area box(es)")
+        with annotations.noting_problems(record.path):
+            _check_size(record)
+            record.boxes = list(_usable_boxes(record, annotations, left_out))
+    annotations.notes += [f"left out {count} {kind} box(es)" for kind, count in left_out.items()]
     return annotations
 
 
-def _check_record(record: Record) -> int:
+def _check_size(record: Record) -> None:
     width, height = checked_size(record.path)
-    if record.size not in (None, (width, height)):
-        stated = "{} x {}".format(*record.size)
-        raise InputError(f"{record.path}: the labels give its size as {stated}, but it is {width} x {height}")
+    if record.size and record.size != (width, height):
+        raise ValueError(f"the labels give its size as {record.size[0]} x {record.size[1]}, but it is {width} x {height}")
     record.size = width, height
-    kept = []
+    if record.in_fractions:
+        record.boxes = [Box(b.name, b.x1 * width, b.y1 * height, b.x2 * width, b.y2 * height) for b in record.boxes]
+        record.in_fractions = False
+
+
+def _usable_boxes(record: Record, annotations: Annotations, left_out: Counter[str]) -> Iterator[Box]:
+    assert record.size
+    width, height = record.size
+    seen = set()
     for box in record.boxes:
-        corners = box[1:5]
-        if not all(map(math.isfinite, corners)) or box.x2 < box.x1 or box.y2 < box.y1:
-            raise InputError(f"{record.path}: the {box.name} box {corners} has a negative or undefined size")
-        if box.x1 > width or box.y1 > height or box.x2 < 0 or box.y2 < 0:
-            raise InputError(f"{record.path}: the {box.name} box {corners} is outside the {width} x {height} image")
-        box = box._replace(x1=max(box.x1, 0), y1=max(box.y1, 0), x2=min(box.x2, width), y2=min(box.y2, height))
-        if box.x2 > box.x1 and box.y2 > box.y1:
-            kept.append(box)
-    left_out, record.boxes = len(record.boxes) - len(kept), kept
-    return left_out
+        name, x1, y1, x2, y2, ignore = box
+        if not (math.isfinite(x1 + y1 + x2 + y2) and x1 <= x2 and y1 <= y2):
+            annotations.problems.append(f"{record.path}: the {name} box {box[1:5]} has a negative or undefined size")
+        elif x1 > width or y1 > height or x2 < 0 or y2 < 0:
+            annotations.problems.append(f"{record.path}: the {name} box {box[1:5]} is outside {width} x {height}")
+        elif min(x2, width) == max(x1, 0) or min(y2, height) == max(y1, 0):
+            left_out["zero-area"] += 1
+        elif box in seen:
+            left_out["duplicate"] += 1
+        else:
+            seen.add(box)
+            yield Box(name, max(x1, 0), max(y1, 0), min(x2, width), min(y2, height), ignore)
 
 
 def match_classes(
@@ -73,7 +79,7 @@ def match_classes(
         else:
             annotations.problems.append(
                 f"{count} box(es) have the class {new_name!r}, which is not among {list(classes)}. "
-                "Give it one of those names, or none, in the class map."
+                "Rename it or leave it out with --class-map NAME=NEW or NAME= (class_map in a config)."
             )
     annotations.classes = list(classes)
     return labels

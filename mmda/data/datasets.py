@@ -18,13 +18,16 @@ from mmda.registry import DATASETS
 
 
 class _FormatDataset(BaseDataset):
-    """Reads ``data_root/path``. ``options`` go to the format's reader, and ``limit`` keeps the first few images."""
+    """Reads ``data_root/path``, or several paths as one dataset.
+
+    The format is inferred unless named, ``options`` go to its reader, and ``limit`` keeps only the first few images.
+    """
 
     default_format: str | None = None
 
     def __init__(
         self,
-        path: str,
+        path: str | Sequence[str],
         *,
         data_root: str = "",
         format: str | None = None,
@@ -32,7 +35,10 @@ class _FormatDataset(BaseDataset):
         limit: int | None = None,
         **kwargs: Any,
     ) -> None:
-        self.path = Path(data_root, path).expanduser().absolute()
+        root = Path(data_root).expanduser()
+        self.path, *self.further_paths = [
+            Path(os.path.abspath(root / Path(part).expanduser())) for part in (path if isinstance(path, list | tuple) else [path])
+        ]
         self.format = format or self.default_format
         self.options = options or {}
         self.limit = limit
@@ -40,6 +46,8 @@ class _FormatDataset(BaseDataset):
 
     def load_data_list(self) -> list[dict]:
         annotations = formats.read(self.path, self.format, **self.options)
+        for path in self.further_paths:
+            annotations.extend(formats.read(path, self.format, **self.options))
         labels = self.labels(annotations)
         annotations.raise_problems()
         for note in annotations.notes:
@@ -87,7 +95,7 @@ class BoxedImages(_FormatDataset):
 
     def labels(self, annotations: Annotations) -> list[dict]:
         if not any(record.boxes for record in annotations.records) and not annotations.problems:
-            raise InputError(f"{self.path} has no boxes.")
+            raise InputError(f"{self.path} has no boxes. Expected a COCO JSON, a YOLO data.yaml or a VOC folder.")
         labels = match_classes(annotations, self.classes, self.class_map)
         self._metainfo["classes"] = tuple(annotations.classes)
         return [

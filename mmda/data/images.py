@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -43,14 +44,34 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
 def read_image(path: str | Path) -> np.ndarray:
     """``(H, W, 3)`` uint8 RGB."""
     with open_image(path) as image:
+        if _has_deep_colour(image):
+            # Pillow would keep only the upper byte, which leaves 12-bit images black.
+            pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+            if pixels is None:
+                raise ValueError("damaged pixel data")
+            return _to_8_bits(pixels[..., ::-1])
         ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith(("I", "F")):
+            return np.repeat(_to_8_bits(np.asarray(image))[..., None], 3, 2)
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _has_deep_colour(image: Image.Image) -> bool:
+    return image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in getattr(image, "tile", [])[:1])
+
+
+def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
+    """Files seldom state their true depth, so it is the least of 8, 12, 16 and 32 bits that holds the brightest pixel."""
+    pixels = np.nan_to_num(pixels, posinf=0).clip(min=0)
+    if pixels.dtype.kind == "f" and pixels.max() <= 1:
+        return (pixels * 255).round().astype(np.uint8)
+    bits = next((bits for bits in (8, 12, 16) if pixels.max() < 2**bits), 32)
+    return (pixels / 2 ** (bits - 8)).clip(max=255).astype(np.uint8)
 
 
 def checked_size(path: str | Path) -> tuple[int, int]:
     """The upright width and height of a file that is whole. Only a file without its end marker is decoded."""
     with open_image(path) as image:
-        width, height = image.size
         marker = _END_MARKERS.get(image.format or "")
         with open(path, "rb") as file:
             file.seek(-8, os.SEEK_END)
@@ -58,4 +79,4 @@ def checked_size(path: str | Path) -> tuple[int, int]:
                 image.load()
         # PNG's own getexif decodes the pixels to look behind them.
         turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
-        return (height, width) if turned else (width, height)
+        return (image.height, image.width) if turned else image.size

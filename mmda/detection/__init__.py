@@ -1,5 +1,6 @@
 """Object detection with no target labels. Importing this registers its parts."""
 
+from mmda.detection.batched.faster_rcnn import BatchedFasterRCNN
 from mmda.detection.detector import DomainAdaptiveDetector
 from mmda.detection.heads import ConsistentBBoxHead, LastLevel
 from mmda.detection.metric import AP50Metric
@@ -9,6 +10,7 @@ from mmda.detection.teacher import TeacherEMAHook
 
 __all__ = [
     "AP50Metric",
+    "BatchedFasterRCNN",
     "ConsistentBBoxHead",
     "DomainAdaptiveDetector",
     "LastLevel",

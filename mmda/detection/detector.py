@@ -10,7 +10,7 @@ from mmengine.config import ConfigDict
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmda.detection.step import SOURCE, Step
+from mmda.detection.step import SOURCE, Step, extract
 from mmda.engine.precision import mixed_precision
 from mmda.engine.pretrained import load_pretrained
 from mmda.errors import InputError
@@ -21,14 +21,16 @@ from mmda.registry import MODELS
 class DomainAdaptiveDetector(SemiBaseDetector):
     """A student trained on source labels and ``objectives``, and a teacher that labels the target and predicts.
 
-    It takes the views of `DomainPair` or of mmdet's ``MultiBranch``. `TeacherEMAHook` moves the teacher.
+    `TeacherEMAHook` moves the teacher.
 
     Args:
         detector: Any mmdet detector.
         objectives: Named losses on the target domain. With none, as in burn-in, only the source is used.
+        views: How `ViewMaker` makes the views of a `DomainPair`. Without, they come from mmdet's ``MultiBranch``.
         pseudo_threshold: The score above which a teacher's box becomes a label.
         teacher_norm: ``"target"`` makes the teacher's batch norm follow the target images that it labels;
             ``"student"`` leaves it the average of the student's statistics.
+        label_noise: The share of pseudo-labels that get a random class, to study robustness (CCTF Figure 7).
         pretrained: The backbone's ImageNet weights: a file or a Hugging Face repository.
         precision: Of the dense layers in training: ``"auto"``, ``"bf16"`` or ``"fp32"``. Prediction is always fp32.
     """
@@ -40,7 +42,9 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         detector: dict,
         *,
         objectives: Mapping[str, dict | None] | None = None,
-        pseudo_threshold: float | None = 0.8,
+        views: Mapping[str, dict | None] | None = None,
+        pseudo_threshold: float = 0.8,
+        label_noise: float = 0.0,
         teacher_norm: str = "target",
         pretrained: str | None = None,
         precision: str = "auto",
@@ -49,10 +53,14 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         if teacher_norm not in ("target", "student"):
             raise InputError(f"teacher_norm must be 'target' or 'student', not {teacher_norm!r}.")
         detector = ConfigDict(detector)
-        per_view = dict(type="mmdet.MultiBranchDataPreprocessor", data_preprocessor=detector.get("data_preprocessor"))
+        per_view = dict(type="mmda.ViewMaker", views=views) if views else dict(type="mmdet.MultiBranchDataPreprocessor")
+        per_view["data_preprocessor"] = detector.get("data_preprocessor")
         super().__init__(detector, ConfigDict(), ConfigDict(), data_preprocessor or per_view)
         self.objectives = nn.ModuleDict({name: MODELS.build(cfg) for name, cfg in (objectives or {}).items() if cfg})
         self.pseudo_threshold = pseudo_threshold
+        self.label_noise = label_noise
+        self.num_classes = max(getattr(module, "num_classes", 0) for module in self.student.modules())
+        self.extract = extract
         self.teacher_norm = teacher_norm
         self.pretrained = pretrained
         self.precision = precision
@@ -66,6 +74,10 @@ class DomainAdaptiveDetector(SemiBaseDetector):
             load_pretrained(self.student.backbone, self.pretrained)
         self.teacher.load_state_dict(self.student.state_dict())
         self.is_init = True
+
+    def compile_dense_parts(self) -> None:
+        """Training's backbone and neck passes. A second image size makes their shapes dynamic, once."""
+        self.extract = torch.compile(extract)
 
     def train(self, mode: bool = True) -> "DomainAdaptiveDetector":
         super().train(mode)

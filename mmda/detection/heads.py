@@ -8,11 +8,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from mmdet.models import Shared2FCBBoxHead, VarifocalLoss
-from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor, nn
 
+from mmda.detection.batched.padded import decoded
 from mmda.errors import InputError
-from mmda.ops import peer_iou
+from mmda.ops.boxes import iou, peer_iou
 from mmda.registry import MODELS
 
 
@@ -42,6 +42,8 @@ class ConsistentBBoxHead(Shared2FCBBoxHead):
         super().__init__(loss_cls={"type": "mmda.RoIVarifocalLoss", **(loss_cls or {})}, **kwargs)
         if not isinstance(self.loss_cls, RoIVarifocalLoss):
             raise InputError("ConsistentBBoxHead brings its own classification loss: remove the type from loss_cls.")
+        if self.reg_decoded_bbox or any(self.bbox_coder.means):
+            raise InputError("ConsistentBBoxHead regresses deltas with zero means, not decoded boxes.")
         self.prior = prior
         self.labels_are_pseudo = False
 
@@ -60,25 +62,25 @@ class ConsistentBBoxHead(Shared2FCBBoxHead):
         bbox_weights: Tensor,
         reduction_override: str | None = None,
     ) -> dict[str, Tensor]:
-        losses = super().loss(None, bbox_pred, rois, labels, label_weights, bbox_targets, bbox_weights)
-        foreground = (labels < self.num_classes).nonzero()[:, 0]
-        targets = torch.zeros_like(cls_score)
-        if len(foreground):
-            classes = labels[foreground]
-            quality = self._quality(rois[foreground], bbox_pred[foreground], classes, bbox_targets[foreground])
-            targets[foreground, classes] = quality
-        weights, count = label_weights[:, None], max(len(foreground), 1)
-        return dict(loss_cls=self.loss_cls(cls_score, targets, weights, avg_factor=count), **losses)
+        """Rows with a label weight of 0 are padding. Nothing here waits for the device."""
+        foreground, deltas = labels < self.num_classes, class_deltas(bbox_pred, labels)
+        quality = self._quality(rois, deltas.detach(), bbox_targets, foreground)
+        targets = (labels[:, None] == torch.arange(self.num_classes, device=labels.device)) * quality[:, None]
+        positives, count = foreground.sum().clamp(min=1), (label_weights > 0).sum().clamp(min=1)
+        return dict(
+            loss_cls=self.loss_cls(cls_score, targets, label_weights[:, None], avg_factor=positives),
+            loss_bbox=self.loss_bbox(deltas, bbox_targets, bbox_weights, avg_factor=count),
+        )
 
-    @torch.no_grad()
-    def _quality(self, rois: Tensor, deltas: Tensor, classes: Tensor, bbox_targets: Tensor) -> Tensor:
-        if not self.reg_class_agnostic:
-            deltas = deltas.view(len(deltas), -1, 4)[torch.arange(len(deltas)), classes]
-        boxes = self.bbox_coder.decode(rois[:, 1:], deltas)
-        if self.labels_are_pseudo:
-            return peer_iou(boxes, rois[:, 0])
-        truth = bbox_targets if self.reg_decoded_bbox else self.bbox_coder.decode(rois[:, 1:], bbox_targets)
-        return bbox_overlaps(boxes, truth, is_aligned=True)
+    def _quality(self, rois: Tensor, deltas: Tensor, true_deltas: Tensor, foreground: Tensor) -> Tensor:
+        boxes = decoded(rois[:, 1:], deltas, self) * foreground[:, None]
+        return peer_iou(boxes, rois[:, 0]) if self.labels_are_pseudo else iou(boxes, decoded(rois[:, 1:], true_deltas, self))
+
+
+def class_deltas(deltas: Tensor, labels: Tensor) -> Tensor:
+    """Of ``(N, 4 C)`` deltas, those of each row's class; any for background."""
+    deltas = deltas.unflatten(1, (-1, 4))
+    return deltas.gather(1, labels.clamp(max=deltas.shape[1] - 1).view(-1, 1, 1).expand(-1, 1, 4))[:, 0]
 
 
 @contextmanager

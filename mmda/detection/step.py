@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from mmdet.structures import DetDataSample, SampleList
-from mmengine.structures import InstanceData
-from torch import Tensor, nn
-from torchvision.ops import clip_boxes_to_image
+from mmdet.structures import SampleList
+from torch import Tensor
 
 from mmda.engine.precision import autocast, replaced, to_fp32
 from mmda.errors import InputError
-from mmda.ops import project_boxes
+from mmda.ops.boxes import clip, project_boxes
+from mmda.ops.transfer import upload
 
 if TYPE_CHECKING:
     from mmda.detection.detector import DomainAdaptiveDetector
@@ -28,21 +27,33 @@ class Features(NamedTuple):
     for_heads: tuple[Tensor, ...]
 
 
+class PseudoLabels(NamedTuple):
+    """The teacher's confident boxes in a batch, image after image."""
+
+    images: Tensor
+    boxes: Tensor
+    """In the strong view."""
+    teacher_boxes: Tensor
+    """In the weak view."""
+    labels: Tensor
+    scores: Tensor
+    counts: list[int]
+
+
 class Step:
     """Computes each feature map and the pseudo-labels at most once, when an objective first asks."""
 
     def __init__(self, model: DomainAdaptiveDetector, inputs: dict[str, Tensor], samples: dict[str, SampleList]):
         self.model, self.inputs, self.samples = model, inputs, samples
-        self._features: dict[tuple[nn.Module, str], Features] = {}
+        self._features: dict[tuple[Any, str], Features] = {}
 
-    def features(self, network: nn.Module, view: str) -> Features:
+    def features(self, network: Any, view: str) -> Features:
         if view not in self.inputs:
             raise InputError(f"An objective needs the view {view!r}, but the training data has only {list(self.inputs)}.")
         if (network, view) not in self._features:
             images = self.inputs[view].contiguous(memory_format=torch.channels_last)
             with autocast(self.model.precision, images.device):
-                maps = network.backbone(images)
-                for_heads = network.neck(maps) if network.with_neck else maps
+                maps, for_heads = self.model.extract(network, images)
             self._features[network, view] = Features(maps, to_fp32(for_heads))
         return self._features[network, view]
 
@@ -55,32 +66,45 @@ class Step:
         return {key: sum(value) if isinstance(value, list) else value for key, value in losses.items() if "loss" in key}
 
     @cached_property
-    def pseudo_labels(self) -> list[InstanceData]:
-        """Per target image: ``labels``, ``scores``, ``bboxes`` in the strong view and ``teacher_bboxes`` in the weak."""
-        teacher = self.model.teacher
+    def pseudo_labels(self) -> PseudoLabels:
+        teacher, threshold = self.model.teacher, self.model.pseudo_threshold
         with torch.no_grad():
             maps = self.features(teacher, WEAK).for_heads
             with replaced(teacher, "extract_feat", lambda _: maps):
                 predictions = teacher.predict(self.inputs[WEAK], self.samples[WEAK], rescale=False)
+        found = [sample.pred_instances for sample in predictions]
+        boxes, scores, labels = (torch.cat([part[key] for part in found]) for key in ("bboxes", "scores", "labels"))
+        images = upload(np.repeat(np.arange(len(found)), list(map(len, found))), labels)
 
-        pseudo_labels = []
-        for weak, strong in zip(predictions, self.samples[STRONG], strict=True):
-            found = weak.pred_instances
-            matrix = torch.from_numpy(view_to_view(weak, strong)).to(found.bboxes.device, torch.float32)
-            found.teacher_bboxes = found.bboxes
-            found.bboxes = clip_boxes_to_image(project_boxes(found.bboxes, matrix), strong.img_shape)
-            visible = (found.bboxes[:, 2:] - found.bboxes[:, :2]).amin(1) >= 1
-            pseudo_labels.append(found[visible & (found.scores > self.model.pseudo_threshold)])
-        return pseudo_labels
+        matrices = upload(self.weak_to_strong, boxes, torch.float32)[images]
+        sizes = upload([sample.img_shape[1::-1] for sample in self.samples[STRONG]], matrices)[images]
+        projected = clip(project_boxes(boxes, matrices), sizes)
+        (kept,) = (((projected[:, 2:] - projected[:, :2]).amin(1) >= 1) & (scores > threshold)).nonzero(as_tuple=True)
+        images, labels = images[kept], labels[kept]
+        if self.model.label_noise:
+            noisy = torch.rand(len(labels), device=labels.device) < self.model.label_noise
+            labels = torch.randint_like(labels, self.model.num_classes).where(noisy, labels)
+        counts = np.bincount(images.tolist(), minlength=len(found)).tolist()
+        return PseudoLabels(images, projected[kept], boxes[kept].float(), labels, scores[kept], counts)
+
+    @cached_property
+    def weak_to_strong(self) -> np.ndarray:
+        """For each target image, the 3 x 3 map from the pixels of its weak view to those of its strong one."""
+        weak, strong = ([sample.get("homography_matrix") for sample in self.samples[view]] for view in (WEAK, STRONG))
+        if any(matrix is None for matrix in weak + strong):
+            raise InputError("Pseudo-labels need 'homography_matrix' among PackDetInputs' meta_keys, after a Resize.")
+        return np.array(strong, np.float64) @ np.linalg.inv(np.array(weak, np.float64))
 
     def statistics(self) -> dict[str, Tensor]:
+        """Pseudo-boxes per image, in all and by class index."""
         if "pseudo_labels" not in vars(self):
             return {}
-        return {"pseudo_boxes": torch.tensor(sum(map(len, self.pseudo_labels)) / len(self.pseudo_labels))}
+        labels = self.pseudo_labels.labels
+        classes = torch.arange(self.model.num_classes, device=labels.device)
+        by_class = (labels[:, None] == classes).sum(0) / len(self.pseudo_labels.counts)
+        return {"pseudo_boxes": by_class.sum(), **{f"pseudo_boxes.{i}": n for i, n in enumerate(by_class)}}
 
 
-def view_to_view(start: DetDataSample, end: DetDataSample) -> np.ndarray:
-    """The 3 x 3 map from the pixels of one view of an image to those of another."""
-    if "homography_matrix" not in start or "homography_matrix" not in end:
-        raise InputError("Pseudo-labels need 'homography_matrix' among the meta_keys of PackDetInputs, after a Resize.")
-    return end.homography_matrix.astype(np.float64) @ np.linalg.inv(start.homography_matrix.astype(np.float64))
+def extract(network: Any, images: Tensor) -> Features:
+    maps = network.backbone(images)
+    return Features(maps, network.neck(maps) if network.with_neck else maps)

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
 from mmengine.logging import print_log
 from mmengine.registry import DATASETS, DefaultScope
@@ -25,10 +27,10 @@ _TESTING = ("test_dataloader", "test_cfg", "test_evaluator")
 _OPERATION = (
     "default_scope", "default_hooks", "env_cfg", "launcher", "log_level", "log_processor", "visualizer", "compile",
     "model_wrapper_cfg", "find_unused_parameters", "activation_checkpointing", "efficient_conv_bn_eval",
-    "custom_imports",
+    "custom_imports", "predict_pipeline",
 )  # fmt: skip
 # `exclude` has its effect through the list of images, which is fingerprinted itself.
-_WITHOUT_EFFECT = ("num_workers", "persistent_workers", "pin_memory", "exclude")
+_WITHOUT_EFFECT = ("num_workers", "persistent_workers", "pin_memory", "cache_dir", "exclude")
 
 
 @dataclass
@@ -74,7 +76,18 @@ def plain_config(top: dict[str, Any], classes: Sequence[str] | None = None) -> d
         top = overlay(top, top.get("smoke_settings", {}))
     if classes := classes or top.get("classes"):
         top = dict(top, classes=list(classes), num_classes=len(classes))
-    return {key: resolve(top[key], top) for key in (*_DECIDES_WEIGHTS, *_TESTING, *_OPERATION) if key in top}
+    plain = {key: resolve(top[key], top) for key in (*_DECIDES_WEIGHTS, *_TESTING, *_OPERATION) if key in top}
+    for split in ("val", "test"):
+        if not (plain.get(f"{split}_dataloader") or {}).get("dataset"):
+            plain = {key: value for key, value in plain.items() if not key.startswith(f"{split}_")}
+    for key in plain.keys() & {"train_dataloader", "val_dataloader", "test_dataloader"}:
+        plain[key] = _fitted_to_machine(plain[key])
+    return plain
+
+
+def _fitted_to_machine(loader: dict[str, Any]) -> dict[str, Any]:
+    workers = min(loader.get("num_workers", 0), os.cpu_count() or 1)
+    return {"pin_memory": torch.cuda.is_available(), **loader, "num_workers": workers}
 
 
 @contextmanager

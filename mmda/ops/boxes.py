@@ -1,26 +1,60 @@
-"""Box geometry. Boxes are ``(x1, y1, x2, y2)`` rows."""
+"""Box geometry. Boxes are ``(..., 4)``: x1, y1, x2, y2. Nothing here waits for the device."""
 
+import math
+
+import torch
 from torch import Tensor
-from torchvision.ops import box_iou
+
+_MAX_LOG_GROWTH = math.log(1000 / 16)
+
+
+def iou(first: Tensor, second: Tensor) -> Tensor:
+    """The IoU of boxes whose leading shapes broadcast. It is 0 for empty boxes."""
+    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = (boxes.movedim(-1, 0).contiguous() for boxes in (first, second))
+    overlap = torch.minimum(ax2, bx2).sub_(torch.maximum(ax1, bx1)).clamp_(min=0)
+    overlap.mul_(torch.minimum(ay2, by2).sub_(torch.maximum(ay1, by1)).clamp_(min=0))
+    return overlap.div_(((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1)).sub_(overlap).clamp_(min=1e-6))
+
+
+def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
+    """``(..., M, N)`` for ``(..., M, 4)`` and ``(..., N, 4)``."""
+    return iou(first.unsqueeze(-2), second.unsqueeze(-3))
+
+
+def peer_iou(boxes: Tensor, groups: Tensor) -> Tensor:
+    """Each box's largest IoU with another box of its group (the target of CCTF Eq. 7); 0 for a lone box."""
+    if len(boxes) == 0:
+        return boxes.new_zeros(0)
+    return pairwise_iou(boxes, boxes).mul_(groups[:, None] == groups).fill_diagonal_(0).amax(1)
+
+
+def encode(priors: Tensor, boxes: Tensor) -> Tensor:
+    """Faster R-CNN's deltas from ``priors`` to ``boxes``: the centre's shift in prior sizes, and the log growth."""
+    size = priors[..., 2:] - priors[..., :2]
+    shift = ((boxes[..., :2] + boxes[..., 2:]) * 0.5 - (priors[..., :2] + priors[..., 2:]) * 0.5) / size
+    return torch.cat([shift, torch.log((boxes[..., 2:] - boxes[..., :2]) / size)], -1)
+
+
+def decode(priors: Tensor, deltas: Tensor) -> Tensor:
+    size = priors[..., 2:] - priors[..., :2]
+    centre = (priors[..., :2] + priors[..., 2:]) * 0.5 + size * deltas[..., :2]
+    half = size * deltas[..., 2:].clamp(-_MAX_LOG_GROWTH, _MAX_LOG_GROWTH).exp() * 0.5
+    return torch.cat([centre - half, centre + half], -1)
+
+
+def clip(boxes: Tensor, sizes: Tensor) -> Tensor:
+    """Clip to images whose ``(..., 2)`` sizes are width and height."""
+    return torch.minimum(boxes.clamp(min=0), torch.cat([sizes, sizes], -1))
 
 
 def project_boxes(boxes: Tensor, homography: Tensor) -> Tensor:
-    """The upright boxes around ``boxes`` after a 3 x 3 map, in fp32.
+    """The upright boxes around ``(N, 4)`` boxes after a 3 x 3 map, or one map for each, in fp32.
 
     There is no matrix product, because autocast would round it to several pixels.
     """
-    boxes, homography = boxes.float(), homography.float()
-    x, y = boxes[:, [0, 2, 2, 0], None], boxes[:, [1, 1, 3, 3], None]
-    corners = x * homography[:, 0] + y * homography[:, 1] + homography[:, 2]
+    x1, y1, x2, y2 = boxes.float().unbind(-1)
+    x, y = torch.stack([x1, x2, x2, x1])[..., None], torch.stack([y1, y1, y2, y2])[..., None]
+    homography = homography.float()
+    corners = x * homography[..., 0] + y * homography[..., 1] + homography[..., 2]
     corners = corners[..., :2] / corners[..., 2:]
-    result = boxes.new_empty(len(boxes), 4)
-    result[:, :2], result[:, 2:] = corners.amin(1), corners.amax(1)
-    return result
-
-
-def peer_iou(boxes: Tensor, image_ids: Tensor) -> Tensor:
-    """Each box's largest IoU with another box of its image (the target of CCTF Eq. 7); 0 for a lone box."""
-    if len(boxes) == 0:
-        return boxes.new_zeros(0)
-    overlaps = box_iou(boxes, boxes).nan_to_num(0) * (image_ids[:, None] == image_ids)
-    return overlaps.fill_diagonal_(0).amax(1)
+    return torch.cat([corners.amin(0), corners.amax(0)], -1)

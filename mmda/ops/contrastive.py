@@ -18,15 +18,16 @@ def object_contrastive_loss(student: Tensor, teacher: Tensor, labels: Tensor, te
     return per_object.sum() / max(len(labels), 1)
 
 
-def changed_share(first: Tensor, second: Tensor, boxes: Tensor, tolerance: float | Tensor) -> Tensor:
-    """For each box, the share of channel values at which two ``(C, H, W)`` views differ by more than ``tolerance``.
+def changed_share(first: Tensor, second: Tensor, rois: Tensor, tolerance: float | Tensor) -> Tensor:
+    """For each box, the share of channel values at which two ``(B, C, H, W)`` views differ by more than ``tolerance``.
 
-    A box, ``(x1, y1, x2, y2)``, covers every pixel that it touches.
+    A row of ``rois`` is an image index and a box, which covers every pixel that it touches.
     """
-    channels, height, width = first.shape
-    changed = ((first - second).abs() > tolerance).sum(0, dtype=torch.int32)
-    table = F.pad(changed.cumsum(0).cumsum(1), (1, 0, 1, 0))
-    x1, x2 = boxes[:, 0].floor().long().clamp(0, width), boxes[:, 2].ceil().long().clamp(0, width)
-    y1, y2 = boxes[:, 1].floor().long().clamp(0, height), boxes[:, 3].ceil().long().clamp(0, height)
-    inside = table[y2, x2] - table[y1, x2] - table[y2, x1] + table[y1, x1]
+    _, channels, height, width = first.shape
+    changed = (first - second).abs_().gt_(tolerance).sum(1).int()
+    table = F.pad(changed.cumsum(2, dtype=torch.int32).cumsum(1, dtype=torch.int32), (1, 0, 1, 0))
+    image = rois[:, 0].long()
+    x1, x2 = rois[:, 1].floor().long().clamp(0, width), rois[:, 3].ceil().long().clamp(0, width)
+    y1, y2 = rois[:, 2].floor().long().clamp(0, height), rois[:, 4].ceil().long().clamp(0, height)
+    inside = table[image, y2, x2] - table[image, y1, x2] - table[image, y2, x1] + table[image, y1, x1]
     return inside / (channels * (x2 - x1) * (y2 - y1)).clamp(min=1)

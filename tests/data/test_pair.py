@@ -1,3 +1,5 @@
+import pickle
+import shutil
 from itertools import islice
 from types import SimpleNamespace
 
@@ -6,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from mmdet.registry import TRANSFORMS
+from mmengine.runner import Runner
 
 from building import FOG_CCTF, stage_config
 from miniatures import save_image
@@ -39,34 +41,26 @@ def test_ranks_and_resumes_share_one_order(sizes, skip, world_size):
 def test_target_labels_never_reach_a_sample(fog):
     labelled_target = {"datasets.target": dict(_use_="datasets.oracle", path="foggy/train.json")}
     pair = DATASETS.build(stage_config(FOG_CCTF, fog, **labelled_target).train_dataloader.dataset)
-    assert pair.target.get_data_info(0)["instances"]
+    assert pair.streams[1].get_data_info(0)["instances"]
     boxes = {view: len(sample.gt_instances) for view, sample in pair[0]["data_samples"].items()}
-    assert boxes["sup"] > 0 and boxes["unsup_teacher"] == boxes["unsup_student"] == 0
+    assert boxes["source"] > 0 and boxes["target"] == 0
 
 
 def test_a_sample_depends_only_on_its_draw(fog):
     pair = DATASETS.build(stage_config(FOG_CCTF, fog).train_dataloader.dataset)
     state = torch.get_rng_state()
-    first, other, again = (pair[Draw((1, 2), seed)]["inputs"] for seed in (5, 6, 5))
-    assert all(torch.equal(first[view], again[view]) for view in first)
-    assert not torch.equal(first["sup"], other["sup"])
-    assert not torch.equal(first["unsup_teacher"], first["unsup_student"])
+    first, again = ([pair[Draw((1, 2), seed)]["inputs"]["source"] for seed in range(8)] for _ in range(2))
+    assert all(map(torch.equal, first, again))
+    assert any(torch.equal(image, first[0].flip(2)) for image in first)
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((33, 47, 3), np.uint8), ((33, 47, 3), np.float32), ((33, 47), np.uint8)])
-def test_fourier_mix_works_alone_in_an_mmdet_pipeline(tmp_path, shape, dtype):
-    from PIL import Image
-
-    Image.new("RGB", (20, 90), (200, 100, 50)).save(tmp_path / "flat.png")
-    transform = TRANSFORMS.build(dict(type="mmda.FourierMix", target=str(tmp_path), _scope_="mmdet"))
-    image = np.random.default_rng(0).integers(0, 40, shape).astype(dtype)
-    mixed = transform(dict(img=image))["img"]
-    assert (mixed.shape, mixed.dtype) == (shape, dtype)
-    np.testing.assert_allclose(mixed.mean((0, 1)), [50, 100, 200] if len(shape) == 3 else 124, atol=0.6)
-
-
-def test_fourier_mix_without_a_target_says_so(tmp_path):
-    results = TRANSFORMS.build(dict(type="mmda.LoadImage"))(dict(img_path=save_image(tmp_path / "a.png")))
-    with pytest.raises(InputError, match="target=FOLDER"):
-        TRANSFORMS.build(dict(type="mmda.FourierMix"))(results)
+def test_workers_decode_each_image_once_and_leave_no_file(fog, tmp_path):
+    data = shutil.copytree(fog, tmp_path / "data")
+    cfg = stage_config(FOG_CCTF, data, num_workers=2, work_dir=str(tmp_path / "run"))
+    loader = Runner.build_dataloader(cfg.train_dataloader, seed=0)
+    decoded = [batch["inputs"] for batch in islice(loader, 3)]
+    shutil.rmtree(data)
+    torch.testing.assert_close([batch["inputs"] for batch in islice(loader, 3)], decoded)
+    assert not list(tmp_path.iterdir())
+    assert pickle.loads(pickle.dumps(loader.dataset.cache)) is None

@@ -2,8 +2,10 @@ import copy
 from collections import Counter
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from mmengine.dataset import pseudo_collate
 from mmengine.optim import OptimWrapper
 from mmengine.structures import InstanceData
 
@@ -13,6 +15,7 @@ from mmda.detection import TeacherEMAHook
 from mmda.detection.step import STRONG, WEAK, Step
 from mmda.errors import InputError
 from mmda.ops import object_contrastive_loss
+from mmda.registry import DATASETS, MODELS
 
 
 def build(fog, **options):
@@ -66,7 +69,7 @@ def test_portrait_and_landscape_images_train_together(fog, tmp_path):
 
 def test_the_objective_is_equation_9(fog):
     def terms(**options):
-        torch.manual_seed(0)
+        torch.manual_seed(0), np.random.seed(0)
         model, batch = build(fog, **{"model.objectives.contrastive.cut_off_share": None, **options})
         teacher_finds(model, [[9, 9, 40, 40, 0.9, 0], [50, 50, 90, 99, 0.9, 1]], [[9, 9, 40, 40, 0.9, 0]])
         return model.parse_losses(model(**batch, mode="loss"))[1]
@@ -96,18 +99,37 @@ def test_each_feature_map_is_computed_once(fog):
     assert calls == dict(student=2, teacher=1)
 
 
-def test_pseudo_labels_and_the_cut_off_follow_a_flipped_strong_view(fog):
-    steps = dict(strong=None, flip=dict(type="RandomFlip", prob=1.0))
-    model, batch = build(fog, **{f"pair.views.unsup_student.steps.{name}": step for name, step in steps.items()})
-    teacher_finds(model, [[10, 20, 40, 60, 0.9, 2]], [])
+def test_mmdets_own_pipelines_and_detector_work_with_a_flipped_strong_view(fog):
+    cfg = stage_config(FOG_CCTF, fog, **{"model.views": None, "detector.type": "FasterRCNN"})
+    pack = dict(type="PackDetInputs", meta_keys=("ori_shape", "img_shape", "homography_matrix"))
+    start = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations"), dict(type="Resize", scale=(128, 128))]
+
+    def first_sample(path, **branches):
+        pipeline = [*start, dict(type="MultiBranch", branch_field=["sup", WEAK, STRONG], **branches)]
+        return DATASETS.build(dict(type="mmda.BoxedImages", path=fog / path, pipeline=pipeline))[0]
+
+    flipped = [dict(type="RandomFlip", prob=1.0), pack]
+    samples = [first_sample("clear/train.json", sup=pack), first_sample("foggy/train.json", **{WEAK: pack, STRONG: flipped})]
+    model = MODELS.build(cfg.model)
+    model.init_weights()
+    batch = model.data_preprocessor(pseudo_collate(samples), training=True)
+    teacher_finds(model, [[10, 20, 40, 60, 0.9, 2]])
     step = Step(model, batch["inputs"], batch["data_samples"])
-    assert step.pseudo_labels[0].bboxes.tolist() == [[88, 20, 118, 60]]
-    assert step.pseudo_labels[0].teacher_bboxes.tolist() == [[10, 20, 40, 60]]
-    assert model.objectives["contrastive"]._changed(step, 0) == 0
+    assert step.pseudo_labels.boxes.tolist() == [[88, 20, 118, 60]]
+    assert step.pseudo_labels.teacher_boxes.tolist() == [[10, 20, 40, 60]]
+    assert model.objectives["contrastive"].changed(step, torch.tensor([[0.0, 0, 0, 128, 128]])) == 0
+    assert trains(model, batch)["pseudo_label.loss_cls"] > 0
+
+
+def test_label_noise_reassigns_that_share_of_classes(fog):
+    model, batch = build(fog, **{"model.label_noise": 0.6})
+    teacher_finds(model, [[9, 9, 40, 40, 0.9, 0]] * 1000, [])
+    step = Step(model, batch["inputs"], batch["data_samples"])
+    assert (step.pseudo_labels.labels.bincount() / 1000).tolist() == pytest.approx([0.6, 0.2, 0.2], abs=0.05)
 
 
 def test_contrast_uses_the_mean_features_of_boxes_that_were_not_erased(fog):
-    model, batch = build(fog, **{"pair.views.unsup_student.steps.strong": None})
+    model, batch = build(fog, **{"model.views.unsup_student.steps.strong": None})
     boxes = [(16, 16, 48, 48), (64, 32, 112, 96), (16, 80, 48, 112)]
     teacher_finds(model, [[*box, 0.9, label] for label, box in enumerate(boxes)], [])
     batch["inputs"][STRONG][0, :, 80:112, 16:48] += 41 / 57
@@ -124,7 +146,7 @@ def test_contrast_uses_the_mean_features_of_boxes_that_were_not_erased(fog):
 
 
 def test_views_without_a_homography_are_named(fog):
-    model, batch = build(fog, **{"train_dataloader.dataset.pack.meta_keys": ("img_shape",)})
+    model, batch = build(fog, **{"train_dataloader.dataset.random.pack.meta_keys": ("img_shape",)})
     with pytest.raises(InputError, match="homography_matrix"):
         model(**batch, mode="loss")
 

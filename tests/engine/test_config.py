@@ -27,4 +27,4 @@ def test_the_class_count_follows_the_source(fog):
 def test_burn_in_has_no_target_views_or_objectives(fog):
     burn_in = stage_config(FOG_CCTF, fog, stage=0)
     assert burn_in.model.objectives is None
-    assert [name for name, view in burn_in.train_dataloader.dataset.views.items() if view] == ["sup"]
+    assert [name for name, view in burn_in.model.views.items() if view] == ["sup"]

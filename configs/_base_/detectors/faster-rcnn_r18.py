@@ -1,4 +1,4 @@
-# Small enough for a CPU: three stages of ResNet-18 and a thin feature pyramid.
+# Small enough for a CPU: three stages of ResNet-18, frozen as the paper freezes ResNet-101, and a thin pyramid.
 _base_ = "faster-rcnn_vgg16.py"
 
 pretrained = "timm/resnet18.tv_in1k"
@@ -12,7 +12,7 @@ detector = dict(
         strides=(1, 2, 2),
         dilations=(1, 1, 1),
         out_indices=(0, 1, 2),
-        norm_eval=False,
+        frozen_stages=1,
     ),
     neck=dict(type="FPN", in_channels=[64, 128, 256], out_channels=64, num_outs=4),
     rpn_head=dict(

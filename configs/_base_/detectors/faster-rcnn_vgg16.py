@@ -2,7 +2,7 @@
 pretrained = "timm/vgg16_bn.tv_in1k"
 image_scale = (1333, 600)
 detector = dict(
-    type="FasterRCNN",
+    type="mmda.BatchedFasterRCNN",
     data_preprocessor=dict(
         type="DetDataPreprocessor",
         mean=[123.675, 116.28, 103.53],

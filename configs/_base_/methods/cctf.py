@@ -1,9 +1,9 @@
 # Consistent and Contrastive Teacher with Fourier Transform (Electronics 2024, 13(16), 3292).
 _base_ = "mean_teacher.py"
 
-pair = dict(views=dict(sup=dict(steps=dict(style=dict(type="mmda.FourierMix", beta=0.01)))))
 model = dict(
+    views=dict(sup=dict(steps=dict(style=dict(type="mmda.FourierMix", beta=0.01)))),
     detector=dict(roi_head=dict(bbox_head=dict(type="mmda.ConsistentBBoxHead"))),
-    pseudo_threshold=0.5,  # Scores that estimate IoU run lower than softmax scores.
+    pseudo_threshold=0.6,  # Scores that estimate IoU run lower than softmax scores.
     objectives=dict(contrastive=dict(type="mmda.ObjectContrastiveLoss", weight=0.001, temperature=0.07)),
 )

@@ -11,9 +11,8 @@ stages = dict(
                 type="mmda.DomainPair",
                 source=dict(_use_="datasets.source"),
                 target=dict(_use_="datasets.target"),
-                shared=dict(prepare=dict(_use_="prepare"), augment=dict(_use_="augment")),
-                views=dict(source=dict(domain="source"), target=dict(domain="target")),
-                pack=dict(_use_="pack"),
+                fixed=dict(prepare=dict(_use_="prepare")),
+                random=dict(augment=dict(_use_="augment"), pack=dict(_use_="pack")),
             )
         ),
         shuffled_loader=dict(dataset=None),

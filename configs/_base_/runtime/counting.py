@@ -17,6 +17,8 @@ prepare = dict(
 augment = dict(type="mmda.Steps", turn=dict(type="mmda.RandomTurn"))
 pack = dict(type="mmda.PackCount")
 
+predict_pipeline = [dict(_use_="prepare"), dict(_use_="pack")]
+
 shuffled_loader = dict(
     batch_size=dict(_use_="batch_size"),
     num_workers=dict(_use_="num_workers"),

@@ -10,7 +10,7 @@ optimizers = dict(
     pretrain=dict(type="Adam", lr=5e-4, fused=True),
     encoder=dict(type="Adam", lr=2e-5, betas=(0.5, 0.999), fused=True),
     discriminator=dict(type="Adam", lr=2e-4, betas=(0.5, 0.999), fused=True),
-    fine_tune=dict(type="Adam", lr=3e-4, fused=True),
+    fine_tune=dict(type="Adam", lr=1e-3, fused=True),
     dann=dict(type="Adam", lr=1e-4, fused=True),
 )
 default_hooks = dict(checkpoint=dict(interval=5))

@@ -10,6 +10,6 @@ optimizers = dict(
     pretrain=dict(type="Adam", lr=1e-3),
     encoder=dict(type="SGD", lr=1e-3, weight_decay=0.1),
     discriminator=dict(type="SGD", lr=1e-3, weight_decay=0.1),
-    fine_tune=dict(type="Adam", lr=3e-4),
+    fine_tune=dict(type="Adam", lr=1e-3),
     dann=dict(type="Adam", lr=1e-4),
 )

@@ -13,18 +13,15 @@ train_dataloader = dict(
     dataset=dict(
         _use_="pair",
         type="mmda.DomainPair",
-        shared=dict(
-            load=dict(type="mmda.LoadImage"),
-            boxes=dict(type="LoadAnnotations"),
-            resize=dict(_use_="resize"),
+        fixed=dict(load=dict(type="mmda.LoadImage"), boxes=dict(type="LoadAnnotations"), resize=dict(_use_="resize")),
+        random=dict(
             flip=dict(type="RandomFlip", prob=0.5),
+            pack=dict(type="PackDetInputs", meta_keys=("img_path", "ori_shape", "img_shape", "homography_matrix")),
         ),
-        pack=dict(
-            type="PackDetInputs",
-            meta_keys=("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "homography_matrix"),
-        ),
+        cache_dir=dict(_use_="work_dir"),
     ),
 )
+predict_pipeline = [dict(type="mmda.LoadImage"), dict(_use_="resize"), dict(type="PackDetInputs")]
 test_dataloader = dict(
     batch_size=1,  # Padding to a neighbour's size would change the detections.
     num_workers=dict(_use_="num_workers"),
@@ -44,12 +41,17 @@ test_evaluator = dict(type="mmda.AP50Metric", rule=dict(_use_="ap_rule"))
 test_cfg = dict(type="TestLoop")
 visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")])
 
-custom_hooks = [dict(type="mmda.TeacherEMAHook", decay=dict(_use_="ema_decay"))]
+custom_hooks = [dict(type="mmda.TeacherEMAHook", decay=dict(_use_="ema_decay")), dict(type="mmda.CompileHook")]
 stages = dict(
     burn_in=dict(
         # The teacher's settings are pinned, so that methods which differ only in them can share this stage.
-        model=dict(objectives=None, pseudo_threshold=None, teacher_norm="student"),
-        pair=dict(views=dict(unsup_teacher=None, unsup_student=None)),
+        model=dict(
+            objectives=None,
+            views=dict(unsup_teacher=None, unsup_student=None),
+            pseudo_threshold=1,
+            teacher_norm="student",
+            label_noise=0,
+        ),
     ),
     adapt=dict(),
 )

@@ -6,6 +6,7 @@ num_workers = 0
 ema_decay = 0.99
 train_cfg = dict(type="IterBasedTrainLoop", max_iters=300)
 optim_wrapper = dict(
+    type="mmda.FusedOptimWrapper",
     optimizer=dict(type="AdamW", lr=2e-4, weight_decay=0.05, fused=True),
     clip_grad=dict(max_norm=10),
 )

@@ -6,7 +6,8 @@ num_workers = 8
 ema_decay = 0.9996
 train_cfg = dict(type="IterBasedTrainLoop", max_iters=40_000, val_interval=5000)
 optim_wrapper = dict(
-    optimizer=dict(type="SGD", lr=0.016, momentum=0.9, weight_decay=1e-4),
+    type="mmda.FusedOptimWrapper",
+    optimizer=dict(type="SGD", lr=0.016, momentum=0.9, weight_decay=1e-4, fused=True),
     paramwise_cfg=dict(norm_decay_mult=0),
     clip_grad=dict(max_norm=10),
 )

@@ -1,20 +1,39 @@
 """COCO JSON."""
 
-import json
 from pathlib import Path
 
 from mmda.data.annotations import Annotations, Box, Record
+from mmda.data.formats.text import image_path, read_json, stated_size
+from mmda.errors import InputError
 
 
-def read(path: Path) -> Annotations:
-    content = json.loads(path.read_bytes())
-    names = {category["id"]: category["name"] for category in content["categories"]}
-    records = {
-        image["id"]: Record(str(path.parent / image["file_name"]), (image["width"], image["height"]))
-        for image in content["images"]
-    }
-    for annotation in content["annotations"]:
-        x, y, width, height = annotation["bbox"]
-        box = Box(names[annotation["category_id"]], x, y, x + width, y + height, bool(annotation.get("iscrowd")))
-        records[annotation["image_id"]].boxes.append(box)
-    return Annotations(path, list(names.values()), list(records.values()))
+def read(path: Path, images: str = "") -> Annotations:
+    """File names start at the JSON file's folder, or at ``images`` if that is given, relative to it."""
+    content = read_json(path)
+    parts = ("images", "categories", "annotations")
+    if not isinstance(content, dict) or not all(isinstance(content.get(part), list) for part in parts):
+        raise InputError(f"{path}: a COCO file needs the lists 'images', 'categories' and 'annotations'.")
+    annotations = Annotations(path)
+    names: dict[str, str] = {}
+    records: dict[str, Record] = {}
+    for number, category in enumerate(content["categories"], start=1):
+        with annotations.noting_problems(f"{path}, category {number}"):
+            if names.setdefault(str(category["id"]), str(category["name"])) != str(category["name"]):
+                raise ValueError(f"duplicate id {category['id']}")
+    for number, image in enumerate(content["images"], start=1):
+        with annotations.noting_problems(f"{path}, image {number}"):
+            size = stated_size(image.get("width"), image.get("height"))
+            record = Record(image_path(path.parent / images, image["file_name"]), size)
+            if records.setdefault(str(image["id"]), record) is not record:
+                raise ValueError(f"duplicate id {image['id']}")
+    for number, entry in enumerate(content["annotations"], start=1):
+        with annotations.noting_problems(f"{path}, annotation {number}"):
+            for key, known in (("image_id", records), ("category_id", names)):
+                if str(entry[key]) not in known:
+                    raise ValueError(f"unknown {key} {entry[key]!r}")
+            x, y, width, height = map(float, entry["bbox"])
+            crowd = entry.get("iscrowd") in (1, "1")
+            box = Box(names[str(entry["category_id"])], x, y, x + width, y + height, crowd)
+            records[str(entry["image_id"])].boxes.append(box)
+    annotations.classes, annotations.records = list(names.values()), list(records.values())
+    return annotations

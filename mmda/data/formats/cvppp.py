@@ -19,6 +19,5 @@ def read(path: Path, subsets: Sequence[str] = ("A1", "A2", "A4")) -> Annotations
         part = table.read(Path(tables[0]))
         for record in part.records:
             record.path += "" if record.path.lower().endswith(".png") else "_rgb.png"
-        annotations.records += part.records
-        annotations.problems += part.problems
+        annotations.extend(part)
     return annotations

@@ -11,4 +11,4 @@ def read(path: Path, image_tag: str = "cell", dots_tag: str = "dots") -> Annotat
     """Each object is one pixel that is not black. The two names end in the two tags."""
     images = [Path(image) for image in list_files(path, pattern=f"*{image_tag}.*")]
     masks = {str(image): image.with_name(f"{image.stem[: -len(image_tag)]}{dots_tag}.png") for image in images}
-    return count_masks(path, masks, lambda pixels: int(pixels.any(2).sum()))
+    return count_masks(path, masks, lambda pixels: int((pixels != 0).sum()))

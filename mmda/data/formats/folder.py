@@ -3,10 +3,17 @@
 from pathlib import Path
 
 from mmda.data.annotations import Annotations, Record
+from mmda.data.formats.text import by_stem, read_lines
 from mmda.data.images import list_files
 
 
-def read(path: Path, pattern: str = "*") -> Annotations:
-    """Every image under ``path`` whose name matches ``pattern``, or ``path`` itself if it is a file."""
+def read(path: Path, pattern: str = "*", image_set: str | None = None) -> Annotations:
+    """Every image under ``path`` whose name matches ``pattern``, or ``path`` itself if it is a file.
+
+    ``image_set`` is a text file, relative to ``path``, of the only names to take, without their endings.
+    """
     images = list_files(path, pattern=pattern) if path.is_dir() else [str(path)]
+    if image_set:
+        stems = by_stem(images, path)
+        images = [stems.get(name, str(path / name)) for _, name in read_lines(path / image_set)]
     return Annotations(path, records=[Record(image) for image in images])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmda.data.annotations import Annotations
-from mmda.data.formats.masks import colours, count_masks
+from mmda.data.formats.masks import count_masks, distinct
 from mmda.data.images import list_files
 
 # Real masks also have stray pixels of other colours, and a leaf may be in several pieces.
@@ -19,4 +19,4 @@ def read(path: Path, plants: Sequence[int] = range(5)) -> Annotations:
         for image in list_files(path / "rgbd_plant", pattern=f"rgb_{plant:02}_*"):
             name = Path(image).name.replace("rgb_", "label_")
             masks[image] = labels.get(name, path / "rgbd_label" / name)
-    return count_masks(path, masks, lambda pixels: len(colours(pixels) & _LEAVES))
+    return count_masks(path, masks, lambda pixels: len(distinct(pixels) & _LEAVES))

@@ -6,21 +6,24 @@ from pathlib import Path
 import numpy as np
 
 from mmda.data.annotations import Annotations, Record
-from mmda.data.images import read_image
-from mmda.errors import InputError
+from mmda.data.images import open_image
 
 
 def count_masks(origin: Path, masks: Mapping[str, Path], count: Callable[[np.ndarray], int]) -> Annotations:
-    """``masks`` gives each image's label image, and ``count`` takes its RGB pixels."""
+    """``masks`` gives each image's label image, and ``count`` takes its ``(H, W)`` values."""
     annotations = Annotations(origin)
     for image, mask in masks.items():
-        try:
-            annotations.records.append(Record(image, count=count(read_image(mask))))
-        except InputError as error:
-            annotations.problems.append(str(error))
+        with annotations.noting_problems(str(mask)):
+            annotations.records.append(Record(image, count=count(_pixels(mask))))
     return annotations
 
 
-def colours(pixels: np.ndarray) -> set[int]:
-    """The distinct colours but black, as 0xRRGGBB."""
-    return set(np.unique(pixels @ np.array([1 << 16, 1 << 8, 1])).tolist()) - {0}
+def distinct(values: np.ndarray) -> set[int]:
+    return set(np.unique(values).tolist()) - {0}
+
+
+def _pixels(mask: Path) -> np.ndarray:
+    """Grey levels as they are, at any depth, and colours as 0xRRGGBB."""
+    with open_image(mask) as image:
+        grey = image.mode != "P" and len(image.getbands()) == 1
+        return np.asarray(image) if grey else np.asarray(image.convert("RGB")) @ np.array([1 << 16, 1 << 8, 1])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmda.data.annotations import Annotations
-from mmda.data.formats.masks import colours, count_masks
+from mmda.data.formats.masks import count_masks, distinct
 from mmda.data.images import list_files
 
 
@@ -14,4 +14,4 @@ def read(path: Path, plants: Sequence[int] = range(1, 17)) -> Annotations:
     for plant in plants:
         for mask in map(Path, list_files(path / "Labels/Arabidopsis", pattern=f"plant_{plant}_*_label_rgb.png")):
             masks[str(path / "Images/Arabidopsis" / mask.name.replace("_label_rgb", "_rgb"))] = mask
-    return count_masks(path, masks, lambda pixels: len(colours(pixels)))
+    return count_masks(path, masks, lambda pixels: len(distinct(pixels)))

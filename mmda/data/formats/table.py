@@ -66,15 +66,12 @@ def _read_rows(path: Path, rows: list[Row], image: int, count: int, width: int, 
     annotations = Annotations(path)
     for line, cells in rows:
         cells += [""] * (width - len(cells))
-        try:
+        with annotations.noting_problems(f"{path}, line {line}"):
             if any(cells[width:]):
                 raise ValueError(f"more cells than the table has columns: {cells}")
             if not cells[image]:
                 raise ValueError("no image name")
             number = _number(cells[count], decimal_comma)
-        except ValueError as error:
-            annotations.problems.append(f"{path}, line {line}: {error}")
-        else:
             annotations.records.append(Record(image_path(path.parent, cells[image]), count=number))
     return annotations
 

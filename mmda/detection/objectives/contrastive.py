@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.ops import roi_align
 
-from mmda.detection.step import STRONG, WEAK, Step, view_to_view
-from mmda.ops import changed_share, object_contrastive_loss
+from mmda.detection.step import STRONG, WEAK, Step
+from mmda.ops.contrastive import changed_share, object_contrastive_loss
+from mmda.ops.transfer import upload
 from mmda.registry import MODELS
 
 
@@ -36,35 +38,34 @@ class ObjectContrastiveLoss(nn.Module):
         self.cut_off_share, self.cut_off_difference = cut_off_share, cut_off_difference
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        objects = step.pseudo_labels
+        found = step.pseudo_labels
+        strong, weak = (torch.cat([found.images[:, None], boxes], 1) for boxes in (found.boxes, found.teacher_boxes))
+        labels = found.labels
         if self.cut_off_share is not None:
-            objects = [found[self._changed(step, i) <= self.cut_off_share] for i, found in enumerate(objects)]
-        labels = torch.cat([found.labels for found in objects])
-        student = _pooled(step, step.model.student, STRONG, [found.bboxes for found in objects])
-        teacher = _pooled(step, step.model.teacher, WEAK, [found.teacher_bboxes for found in objects])
+            (kept,) = (self.changed(step, weak) <= self.cut_off_share).nonzero(as_tuple=True)
+            strong, weak, labels = strong[kept], weak[kept], labels[kept]
+        student, teacher = _pooled(step, step.model.student, STRONG, strong), _pooled(step, step.model.teacher, WEAK, weak)
         levels = [object_contrastive_loss(*pair, labels, self.temperature) for pair in zip(student, teacher, strict=True)]
         return {"loss": self.weight * torch.stack(levels).sum()}
 
-    def _changed(self, step: Step, index: int) -> Tensor:
-        weak, strong = step.inputs[WEAK][index], step.inputs[STRONG][index]
-        matrix = view_to_view(step.samples[WEAK][index], step.samples[STRONG][index])
-        if weak.shape != strong.shape or not np.allclose(matrix, np.eye(3), atol=1e-4):
-            strong = _resampled(strong, matrix, *weak.shape[1:])
+    def changed(self, step: Step, rois: Tensor) -> Tensor:
+        weak, strong = step.inputs[WEAK], step.inputs[STRONG]
+        if weak.shape != strong.shape or not np.allclose(step.weak_to_strong, np.eye(3), atol=1e-4):
+            strong = _resampled(strong, upload(step.weak_to_strong, rois), *weak.shape[2:])
         std = getattr(step.model.data_preprocessor.data_preprocessor, "std", 1.0)
-        return changed_share(weak, strong, step.pseudo_labels[index].teacher_bboxes, self.cut_off_difference / std)
+        return changed_share(weak, strong, rois, self.cut_off_difference / std)
 
 
-def _pooled(step: Step, network: nn.Module, view: str, boxes: list[Tensor]) -> list[Tensor]:
-    pooled = []
-    for level in step.features(network, view).backbone:
-        stride = 2 ** round(math.log2(step.inputs[view].shape[-1] / level.shape[-1]))
-        pooled.append(roi_align(level.float(), boxes, 1, 1 / stride, aligned=True).flatten(1))
-    return pooled
+def _pooled(step: Step, network: nn.Module, view: str, rois: Tensor) -> list[Tensor]:
+    maps = step.features(network, view).backbone
+    strides = [2 ** round(math.log2(step.inputs[view].shape[-1] / level.shape[-1])) for level in maps]
+    return [roi_align(level.float(), rois, 1, 1 / stride, aligned=True).flatten(1) for level, stride in zip(maps, strides, strict=True)]
 
 
-def _resampled(image: Tensor, matrix: np.ndarray, height: int, width: int) -> Tensor:
-    """The pixels of ``image`` that ``matrix`` maps each pixel of another view to."""
-    y, x = torch.meshgrid(torch.arange(height) + 0.5, torch.arange(width) + 0.5, indexing="ij")
-    points = torch.stack([x, y, torch.ones_like(x)], -1).double() @ torch.from_numpy(matrix).T
-    x, y = (points[..., :2] / points[..., 2:]).long().to(image.device).unbind(-1)
-    return image[:, y.clamp(0, image.shape[1] - 1), x.clamp(0, image.shape[2] - 1)]
+def _resampled(images: Tensor, matrices: Tensor, height: int, width: int) -> Tensor:
+    """The pixels of ``images`` that ``matrices`` map each pixel of another view to."""
+    y, x = (torch.arange(n, device=images.device) + 0.5 for n in (height, width))
+    columns = matrices[:, None, None].unbind(-1)
+    points = x[:, None] * columns[0] + y[:, None, None] * columns[1] + columns[2]
+    grid = points[..., :2] / points[..., 2:] / upload(images.shape[:1:-1], points) * 2 - 1
+    return F.grid_sample(images, grid, mode="nearest", padding_mode="border", align_corners=False)

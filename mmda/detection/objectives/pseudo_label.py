@@ -30,13 +30,15 @@ class PseudoLabelLoss(nn.Module):
         self.term_weights = dict(term_weights or {})
 
     def forward(self, step: Step) -> dict[str, Tensor]:
+        found = step.pseudo_labels
+        per_image = zip(step.samples[STRONG], found.boxes.split(found.counts), found.labels.split(found.counts), strict=True)
         samples = [
-            DetDataSample(metainfo=view.metainfo, gt_instances=InstanceData(bboxes=found.bboxes, labels=found.labels))
-            for found, view in zip(step.pseudo_labels, step.samples[STRONG], strict=True)
+            DetDataSample(metainfo=view.metainfo, gt_instances=InstanceData(bboxes=boxes, labels=labels))
+            for view, boxes, labels in per_image
         ]
         with on_pseudo_labels(step.model.student):
             losses = step.student_losses(STRONG, samples)
         if unknown := self.term_weights.keys() - losses.keys():
             raise InputError(f"term_weights names {sorted(unknown)}, but this detector's terms are {list(losses)}.")
-        weight = self.weight if any(map(len, step.pseudo_labels)) else 0.0
+        weight = self.weight if any(found.counts) else 0.0
         return {key: value * (weight * self.term_weights.get(key, 1.0)) for key, value in losses.items()}

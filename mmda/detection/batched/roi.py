@@ -1,0 +1,61 @@
+"""The RoI head's losses and detections."""
+
+import math
+from typing import Any
+
+import torch
+from mmdet.models import StandardRoIHead
+from torch import Tensor
+
+from mmda.detection.batched.padded import Padded, decoded, draw_samples
+from mmda.detection.heads import ConsistentBBoxHead, class_deltas
+from mmda.ops.boxes import clip
+from mmda.ops.nms import batch_nms, take
+
+
+def losses(roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: Padded, truth: Padded) -> dict[str, Tensor]:
+    head = roi_head.bbox_head
+    drawn = draw_samples(proposals.boxes, proposals.valid, truth, roi_head.bbox_assigner, roi_head.bbox_sampler, head)
+    rois = as_rois(drawn.priors)
+    logits, deltas = head(_pooled(roi_head.bbox_roi_extractor, features, rois))
+    if isinstance(head, ConsistentBBoxHead):
+        return head.loss(logits, deltas, rois, drawn.labels, drawn.weights, drawn.deltas, drawn.delta_weights)
+    count = drawn.weights.sum().clamp(min=1)
+    return dict(
+        loss_cls=head.loss_cls(logits, drawn.labels, drawn.weights, avg_factor=count),
+        loss_bbox=head.loss_bbox(class_deltas(deltas, drawn.labels), drawn.deltas, drawn.delta_weights, avg_factor=count),
+    )
+
+
+def detections(roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: Padded, sizes: Tensor, cfg: Any) -> Padded:
+    head = roi_head.bbox_head
+    logits, deltas = head(_pooled(roi_head.bbox_roi_extractor, features, as_rois(proposals.boxes)))
+    boxes, scores = class_boxes(head, proposals.boxes, logits, deltas, sizes)
+    scores = scores.masked_fill(~proposals.valid[..., None] | (scores <= cfg.score_thr), -math.inf).flatten(1)
+    labels = (torch.arange(scores.shape[1], device=scores.device) % head.num_classes).expand_as(scores)
+    kept, valid = batch_nms(boxes, scores, labels, cfg.nms.iou_threshold, cfg.max_per_img)
+    return Padded(take(boxes, kept), valid, take(labels, kept), take(scores, kept))
+
+
+def class_boxes(head: Any, priors: Tensor, logits: Tensor, deltas: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """For ``(B, R, 4)`` priors, each class's boxes, ``(B, R * C, 4)``, and scores, ``(B, R, C)``."""
+    batch, classes = len(priors), head.num_classes
+    scores = head.loss_cls.get_activation(logits) if head.custom_cls_channels else logits.softmax(-1)
+    boxes = decoded(priors[:, :, None], deltas.reshape(batch, -1, deltas.shape[1] // 4, 4), head)
+    return clip(boxes.expand(-1, -1, classes, -1).reshape(batch, -1, 4), sizes), scores[:, :-1].reshape(batch, -1, classes)
+
+
+def as_rois(boxes: Tensor) -> Tensor:
+    images = torch.arange(len(boxes), device=boxes.device, dtype=boxes.dtype)[:, None, None]
+    return torch.cat([images.expand(-1, boxes.shape[1], 1), boxes], -1).flatten(0, 1)
+
+
+def _pooled(extractor: Any, features: tuple[Tensor, ...], rois: Tensor) -> Tensor:
+    """The stock extractor waits for the device once a level; this does so once in all."""
+    layers = extractor.roi_layers
+    if len(layers) == 1:
+        return layers[0](features[0], rois)
+    levels, order = extractor.map_roi_levels(rois, len(layers)).sort(stable=True)
+    counts = (levels[:, None] == torch.arange(len(layers), device=rois.device)).sum(0).tolist()
+    pooled = [layer(level, part) for layer, level, part in zip(layers, features, rois[order].split(counts), strict=False)]
+    return torch.cat(pooled).index_select(0, order.argsort())

@@ -1,0 +1,58 @@
+"""Choosing the anchors and RoIs to train on, for a whole batch and without waiting for the device."""
+
+import torch
+from torch import Tensor
+
+from mmda.ops.boxes import pairwise_iou
+
+BACKGROUND, IGNORED = -1, -2
+
+
+def assign(
+    priors: Tensor, usable: Tensor, truth: Tensor, *, positive: float, negative: float, rescue: float | None
+) -> Tensor:
+    """For each prior, the index of its true box, `BACKGROUND` or `IGNORED`: mmdet's ``MaxIoUAssigner``.
+
+    Args:
+        priors: ``(B or 1, N, 4)``, of which the ``(B, N)`` ``usable`` ones take part.
+        truth: ``(B, G, 4)``, padded with empty boxes; ``G`` is at least 1.
+        positive, negative: The IoU from which a prior is foreground, and below which it is background.
+        rescue: Each true box also claims its best priors, if they reach this IoU.
+    """
+    # A few images at a time bound the memory, and on a CPU keep the work in its cache.
+    budget = 2**20 if priors.device.type == "cpu" else 2**26
+    step = max(budget // (priors.shape[1] * truth.shape[1]), 1)
+    matches = []
+    for part in (slice(start, start + step) for start in range(0, len(truth), step)):
+        overlaps = pairwise_iou(truth[part], priors if len(priors) == 1 else priors[part]).mul_(usable[part, None])
+        best = overlaps.amax(1)
+        numbers = torch.arange(1, truth.shape[1] + 1, device=truth.device, dtype=truth.dtype)[:, None]
+        # Float products and amax find the first or last match much faster than argmax does on a CPU.
+        first = len(numbers) - overlaps.clone().eq_(best[:, None]).mul_(numbers.flip(0)).amax(1)
+        match = torch.where(best >= positive, first, torch.where(best < negative, BACKGROUND, IGNORED))
+        if rescue is not None:
+            tops = overlaps.amax(2, keepdim=True)
+            claims = (tops >= rescue) & (truth[part, :, 2:3] > truth[part, :, 0:1])
+            last = overlaps.eq_(tops).mul_(numbers * claims).amax(1)
+            match = torch.where(last > 0, last - 1, match)
+        matches.append(match.long())
+    return torch.cat(matches).masked_fill_(~usable, IGNORED)
+
+
+def sample(matches: Tensor, size: int, positive_share: float) -> tuple[Tensor, Tensor]:
+    """Up to ``size`` random priors an image, foreground first and at most that share of them: ``RandomSampler``.
+
+    Returns their ``(B, min(size, N))`` indices and their matches, with `IGNORED` where an image has too few.
+    """
+    keys = random_keys(matches)
+    foreground = matches >= 0
+    quota = min(int(size * positive_share), matches.shape[1])
+    best, chosen = (keys * foreground).topk(quota, dim=1, sorted=False)
+    ranks = (keys * (matches == BACKGROUND)).scatter_add_(1, chosen, (best + 2) * (best > 0))
+    ranks, chosen = ranks.topk(min(size, matches.shape[1]), dim=1)
+    return chosen, matches.gather(1, chosen).masked_fill_(ranks == 0, IGNORED)
+
+
+def random_keys(like: Tensor) -> Tensor:
+    """In (0, 1]; the priors with the highest are drawn."""
+    return 1 - torch.rand(like.shape, device=like.device)

@@ -1,0 +1,57 @@
+import cv2
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from mmda.data.images import checked_size, read_image
+from mmda.errors import InputError
+
+COLOUR = np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)
+GREY = np.repeat(COLOUR[..., :1], 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "mode", "suffix"), [(GREY, "L", "png"), (GREY, "LA", "png"), (COLOUR, "RGBA", "png"), (COLOUR, "CMYK", "tif")]
+)
+def test_modes(tmp_path, pixels, mode, suffix):
+    Image.fromarray(pixels).convert(mode).save(tmp_path / f"a.{suffix}")
+    assert np.array_equal(read_image(tmp_path / f"a.{suffix}"), pixels)
+
+
+def test_palette(tmp_path):
+    Image.fromarray(COLOUR).quantize(256).save(tmp_path / "a.png")
+    assert np.array_equal(read_image(tmp_path / "a.png"), COLOUR)
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+@pytest.mark.parametrize("factor", [1, 16, 4095 / 255, 257])
+@pytest.mark.parametrize("pixels", [COLOUR, GREY[..., 0]], ids=["colour", "grey"])
+def test_deep_images_are_scaled_not_clipped(tmp_path, pixels, factor, suffix):
+    deep = np.round(pixels * float(factor)).astype(np.uint16)
+    cv2.imwrite(str(tmp_path / f"a.{suffix}"), deep[..., ::-1] if deep.ndim == 3 else deep)
+    assert np.array_equal(read_image(tmp_path / f"a.{suffix}"), COLOUR if deep.ndim == 3 else GREY)
+
+
+def test_float_tiff(tmp_path):
+    Image.fromarray(GREY[..., 0] / np.float32(255)).save(tmp_path / "a.tif")
+    assert np.array_equal(read_image(tmp_path / "a.tif"), GREY)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_exif_rotation(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    options = dict(jpg=dict(quality=100, subsampling=0), webp=dict(lossless=True)).get(suffix, {})
+    Image.fromarray(np.rot90(COLOUR)).save(tmp_path / f"a.{suffix}", exif=exif, **options)
+    assert checked_size(tmp_path / f"a.{suffix}") == (9, 6)
+    np.testing.assert_allclose(read_image(tmp_path / f"a.{suffix}"), COLOUR, atol=4)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp"])
+@pytest.mark.parametrize("share", [0, 0.2, 0.8])
+def test_truncated_files_are_named(tmp_path, suffix, share):
+    path = tmp_path / f"a.{suffix}"
+    Image.fromarray(COLOUR).resize((90, 60)).save(path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match=f"a.{suffix}: unreadable"):
+        checked_size(path)
