@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Callable
 from importlib import import_module, metadata
 from importlib.machinery import ModuleSpec, PathFinder
@@ -25,6 +26,18 @@ def install() -> None:
     if not has_compiled_ops():
         _add_torchvision_ops()
     sys.meta_path.insert(0, _MultimodalGuard())
+    warnings.filterwarnings("ignore", "faster_coco_eval is not installed")
+
+
+def add_safetensors_loader() -> None:
+    """Lets mmengine, and so ``DetInferencer``, load an exported model. This imports torch."""
+    from mmengine.runner.checkpoint import CheckpointLoader
+
+    def load(filename: str, map_location: Any = None) -> dict[str, Any]:
+        state, meta = import_module("mmda.engine.checkpoints").read_weights(filename)
+        return dict(state_dict=state, meta=meta)
+
+    CheckpointLoader.register_scheme(r"(?!\w+://).*\.safetensors$", load, force=True)
 
 
 def has_compiled_ops() -> bool:

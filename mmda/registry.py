@@ -3,6 +3,10 @@
 from mmdet import registry as mmdet
 from mmengine.registry import Registry
 
+from mmda.compat import add_safetensors_loader
+
+add_safetensors_loader()
+
 _TASKS = ("mmda.detection", "mmda.counting")
 
 

@@ -12,15 +12,15 @@ from mmengine.config import DictAction
 from mmda.errors import InputError
 
 
-def add_config_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--work-dir", help="the folder for logs, weights and results")
+def add_config_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool = False) -> None:
+    parser.add_argument("--work-dir", required=needs_work_dir, help="the folder for logs, weights and results")
     parser.add_argument("--data-root", help="the folder that relative dataset paths start from")
     parser.add_argument("--smoke", action="store_true", help="check the set-up: a few iterations on a few images")
     parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="change the config")
 
 
-def add_training_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
+def add_training_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool = False) -> None:
+    add_config_arguments(parser, needs_work_dir)
     parser.add_argument("--seed", type=int, help="the random seed (default: the config's, 0)")
     parser.add_argument("--resume", action="store_true", help="continue the unfinished run in the work directory")
 
@@ -47,3 +47,5 @@ def plain_errors() -> Iterator[None]:
         yield
     except InputError as error:
         sys.exit(f"error: {error}")
+    except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+        sys.exit(f"error: {error.filename2 or error.filename}: {error.strerror}")

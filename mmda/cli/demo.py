@@ -1,4 +1,4 @@
-"""``python -m mmda demo``: adaptation from start to end, on generated images."""
+"""``python -m mmda demo``: both tasks from start to end, on generated images."""
 
 import argparse
 from pathlib import Path
@@ -9,25 +9,45 @@ from mmda.engine.config import read_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--work-dir", type=Path, default="work_dirs/demo", help="the folder for the data and the runs")
+    parser.add_argument("--work-dir", type=Path, default="work_dirs/demo", help="for the data and the runs (default: %(default)s)")
+    parser.add_argument("--task", choices=["detect", "count"], help="show only this task")
     parser.add_argument("--smoke", action="store_true", help="run only a few iterations")
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.task != "count":
+        _detect(args)
+    if args.task != "detect":
+        _count(args)
+
+
+def _detect(args: argparse.Namespace) -> None:
     from mmda.data.synthetic.fog import write_scenes
 
-    print("Detection: labelled clear images to unlabelled foggy ones.", flush=True)
+    print("Detection: from labelled clear images to unlabelled foggy ones.", flush=True)
     write_scenes(args.work_dir / "data" / "fog")
-    before = _train("source_only/source-only_faster-rcnn_r18_clear2fog.py", "fog", args)
-    print(f"  target AP50 before adapting (source only): {before['metrics']['AP50']:.1f}", flush=True)
-    after = _train("cctf/faster-rcnn_r18_clear2fog.py", "fog", args)
-    print(f"  target AP50 after adapting (CCTF):         {after['metrics']['AP50']:.1f}")
-    print(f"The runs are in {args.work_dir}.")
+    before = _train("source_only/source-only_faster-rcnn_r18_clear2fog.py", "fog", "source_only", args)
+    after = _train("cctf/faster-rcnn_r18_clear2fog.py", "fog", "cctf", args)
+    print(f"Target AP50 before adapting (source only): {before['metrics']['AP50']:.1f}")
+    print(f"Target AP50 after adapting (CCTF):         {after['metrics']['AP50']:.1f}\n", flush=True)
 
 
-def _train(config: str, data: str, args: argparse.Namespace) -> dict[str, Any]:
+def _count(args: argparse.Namespace) -> None:
+    from mmda.data.synthetic.cells import write_cells
+
+    print("Counting: from 20-50 blue nuclei to 35-90 red cells, with 50 target counts.", flush=True)
+    for domain in ("S", "T3"):
+        write_cells(args.work_dir / "data" / "cells", domain, images=400)
+    stages = _train("label_gap/r18_cells_demo.py", "cells", "label_gap", args)["stages"]
+    print(f"Target mean absolute error before adapting: {stages['pretrain']['metrics']['AbsDiC']:.1f} cells")
+    print(f"Target mean absolute error after adapting:  {stages['fine_tune']['metrics']['AbsDiC']:.1f} cells")
+
+
+def _train(config: str, data: str, name: str, args: argparse.Namespace) -> dict[str, Any]:
     from mmda.engine.stages import StagedRunner
+    from mmda.report.run import write_report
 
-    folders = dict(data_root=str(args.work_dir / "data" / data), work_dir=str(args.work_dir / Path(config).stem))
-    cfg = read_config(CONFIG_DIR / config, dict(folders, resume=True, smoke=args.smoke, log_level="ERROR"))
-    return StagedRunner(cfg).train()
+    folders = dict(data_root=str(args.work_dir / "data" / data), work_dir=str(args.work_dir / name))
+    results = StagedRunner(read_config(CONFIG_DIR / config, dict(folders, resume=True, smoke=args.smoke)), quiet=True).train()
+    print(f"Report: {write_report(args.work_dir / name)}", flush=True)
+    return results

@@ -4,10 +4,17 @@ import argparse
 from collections.abc import Sequence
 
 from mmda import __version__
-from mmda.cli import cells, demo
+from mmda.cli import cells, count, demo, detect, doctor, export, gap, inspect, predict
 from mmda.cli.arguments import plain_errors
 
 _COMMANDS = {
+    "detect": (detect, "adapt a detector to unlabelled images"),
+    "count": (count, "adapt a counter, with a handful of target counts"),
+    "predict": (predict, "run a trained model on images"),
+    "export": (export, "write a trained model as safetensors and ONNX"),
+    "inspect": (inspect, "summarise a dataset and list its problems"),
+    "gap": (gap, "measure and show how far apart two image folders are"),
+    "doctor": (doctor, "check the install"),
     "demo": (demo, "adapt on generated images"),
     "cells": (cells, "generate the synthetic cell datasets S, T2 and T3"),
 }

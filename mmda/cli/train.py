@@ -26,6 +26,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         cfg = read_config(args.config, options)
         cfg.setdefault("work_dir", str(Path("work_dirs", Path(args.config).stem)))
 
+        from mmengine.dist import is_main_process
+
         from mmda.engine.stages import StagedRunner
+        from mmda.report.run import write_report
 
         StagedRunner(cfg).train()
+        if is_main_process():
+            print(f"Report: {write_report(Path(cfg.work_dir))}")

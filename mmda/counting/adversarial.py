@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mmda import ops
 from mmda.counting.frozen import encode_turns
-from mmda.engine.checkpoints import atomic
+from mmda.files import atomic
 from mmda.engine.runners import model_of
 from mmda.errors import InputError
 from mmda.ops.adversarial import GAN_LOSSES

@@ -95,6 +95,7 @@ class ImageRegressor(BaseModel):
             return self.loss(inputs, data_samples)
         low, high = self.label_range
         counts = low + (high - low) * self.head(self.extract_feat(inputs, "fp32"))
+        counts = torch.where(low >= 0, counts.clamp(min=0), counts)  # Negative only if a training label was.
         return counts if mode == "tensor" else with_predictions(data_samples, counts)
 
     def loss(self, inputs: Tensor, samples: Samples) -> dict[str, Tensor]:

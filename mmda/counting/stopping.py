@@ -23,6 +23,8 @@ class AlignmentEarlyStoppingHook(EarlyStoppingHook):
     Args:
         monitors: The names of the values to watch.
         patience: In epochs, or in validations.
+        warmup: Epochs that are not judged. An untrained discriminator is undecided too, so the first GGO is low for
+            the wrong reason and would never be beaten.
         watch: ``"train"`` averages the values that the training steps return, at no extra cost. ``"val"`` reads them
             from the validation metrics.
         stale_unless: ``"any"`` is the paper's rule. With ``"all"``, as in the authors' code, only an epoch in which
@@ -35,13 +37,14 @@ class AlignmentEarlyStoppingHook(EarlyStoppingHook):
         self,
         monitors: Sequence[str] = ("mmd", "ggo"),
         patience: int = 10,
+        warmup: int = 0,
         watch: str = "train",
         stale_unless: str = "any",
     ) -> None:
         if not monitors or watch not in ("train", "val") or stale_unless not in ("any", "all"):
             raise InputError("Early stopping needs a monitor, watch='train' or 'val', and stale_unless='any' or 'all'.")
         super().__init__(monitors[0], rule="less", min_delta=0, patience=patience)
-        self.monitors, self.watch = list(monitors), watch
+        self.monitors, self.warmup, self.watch = list(monitors), warmup, watch
         self.counts_as_progress = any if stale_unless == "any" else all
         self.state: dict[str, Any] = dict(lows=[math.inf] * len(monitors), stale=0, epoch=None, weights=None)
         self.step_values: list[torch.Tensor] = []
@@ -84,6 +87,8 @@ class AlignmentEarlyStoppingHook(EarlyStoppingHook):
         return [values[name] for name in self.monitors]
 
     def _judge(self, runner: Runner, values: Sequence[float], epoch: int) -> None:
+        if epoch <= self.warmup:
+            return
         sizes, state = [abs(float(value)) for value in values], self.state
         improved = [size < low for size, low in zip(sizes, state["lows"], strict=True)]
         state["lows"] = [min(low, size) for size, low in zip(sizes, state["lows"], strict=True)]

@@ -86,11 +86,11 @@ class BoxedImages(_FormatDataset):
         path: str,
         *,
         classes: Sequence[str] | None = None,
-        class_map: Mapping[str, str | None] | None = None,
+        class_map: Mapping[str, str | None] | Sequence[tuple[str, str | None]] | None = None,
         **kwargs: Any,
     ) -> None:
         self.classes = classes
-        self.class_map = class_map or {}
+        self.class_map = dict(class_map or {})
         super().__init__(path, **kwargs)
 
     def labels(self, annotations: Annotations) -> list[dict]:

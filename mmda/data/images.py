@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -71,6 +72,12 @@ def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
 
 def checked_size(path: str | Path) -> tuple[int, int]:
     """The upright width and height of a file that is whole. Only a file without its end marker is decoded."""
+    status = os.stat(path) if os.path.exists(path) else None
+    return _checked_size(str(path), status and (status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=2**18)  # Every stage checks the same files.
+def _checked_size(path: str, _version: object) -> tuple[int, int]:
     with open_image(path) as image:
         marker = _END_MARKERS.get(image.format or "")
         with open(path, "rb") as file:

@@ -1,9 +1,8 @@
 """Weights files: written whole or not at all, and read without running anything in them."""
 
-import os
+import json
 import pickle
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +11,20 @@ import torch
 from torch import Tensor, nn
 
 from mmda.errors import InputError
+from mmda.files import atomic
 
 FORMAT_VERSION = 1
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of ``path`` only if the block ends well."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        yield partial
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def save_weights(model: nn.Module, meta: Mapping[str, Any], path: Path) -> None:
-    state = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
+    """As safetensors or as an mmengine checkpoint, by the ending of ``path``."""
+    state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    meta = dict(meta, mmda_format=FORMAT_VERSION)
     with atomic(path) as partial:
-        torch.save(dict(state_dict=state, meta=dict(meta, mmda_format=FORMAT_VERSION)), partial)
+        if path.suffix == ".safetensors":
+            partial.write_bytes(safetensors.torch.save(state, dict(meta=json.dumps(meta))))
+        else:
+            torch.save(dict(state_dict=state, meta=meta), partial)
 
 
 def read_weights(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -39,9 +33,12 @@ def read_weights(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise InputError(f"{path}: no such weights file.")
     try:
         if Path(path).suffix == ".safetensors":
-            return safetensors.torch.load_file(path), {}
-        with torch.serialization.safe_globals(_LOG_HISTORY):
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            with safetensors.safe_open(path, "pt") as file:
+                meta = json.loads((file.metadata() or {}).get("meta", "{}"))
+            content = dict(state_dict=safetensors.torch.load_file(path), meta=meta)
+        else:
+            with torch.serialization.safe_globals(_LOG_HISTORY):
+                content = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is damaged, or holds more than tensors and plain data.") from error
     meta = content.get("meta", {})

@@ -1,4 +1,4 @@
-"""Late binding for configs.
+"""Reading and writing configs, and binding them late.
 
 mmengine copies values while it parses, and sibling bases may not share a name. So a base refers to another top-level
 entry with ``dict(_use_="name.path", ...)``, which is replaced only when a stage starts: by that entry, with the dict's
@@ -6,13 +6,17 @@ other keys laid over it.
 """
 
 import copy
+import math
+import tempfile
 from collections.abc import Mapping
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
 from mmda.errors import InputError
+from mmda.files import write_text
 
 
 def read_config(path: str | Path, options: Mapping[str, Any] | None = None) -> Config:
@@ -56,3 +60,34 @@ def _look_up(path: str, top: Mapping[str, Any]) -> Any:
             raise InputError(f"The config refers to {path!r} but does not define it.")
         entry = entry[key]
     return entry
+
+
+def config_text(entries: Mapping[str, Any]) -> str:
+    """A config file of plain values."""
+    return "".join(f"{name} = {_source(value, 0, len(name) + 3)}\n" for name, value in entries.items())
+
+
+def parse_config(text: str) -> Config:
+    with tempfile.TemporaryDirectory() as folder:
+        write_text(Path(folder, "config.py"), text)
+        return read_config(Path(folder, "config.py"))
+
+
+def _source(value: Any, indent: int, taken: int) -> str:
+    if isinstance(value, str):
+        # mmengine fills in {{ ... }} before it parses a file, even inside strings.
+        return repr(value).replace("{", "\\x7b")
+    if isinstance(value, Mapping):
+        named = all(isinstance(key, str) and key.isascii() and key.isidentifier() and not iskeyword(key) for key in value)
+        labels = [f"{key}=" if named else f"{_source(key, 0, 0)}: " for key in value]
+        items = [label + _source(item, indent + 4, len(label)) for label, item in zip(labels, value.values(), strict=True)]
+        opening, closing = ("dict(", ")") if named else ("{", "}")
+    elif isinstance(value, list | tuple):
+        items = [_source(item, indent + 4, 0) for item in value]
+        opening, closing = ("[", "]") if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
+    else:
+        return f"float({str(value)!r})" if isinstance(value, float) and not math.isfinite(value) else repr(value)
+    line = opening + ", ".join(items) + closing
+    if indent + taken + len(line) < 110 and "\n" not in line:
+        return line
+    return "\n".join([opening, *(f"{' ' * (indent + 4)}{item}," for item in items), " " * indent + closing[-1]])

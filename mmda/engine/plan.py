@@ -105,11 +105,11 @@ def _skip_pretrained(stage: dict[str, Any]) -> None:
 
 
 def _shortened(stage: dict[str, Any]) -> dict[str, Any]:
-    """Two iterations and no download, whatever the config."""
+    """Two iterations or epochs and no download, whatever the config."""
     if (source := stage["model"].get("pretrained")) and needs_download(source):
         print_log(f"A smoke run does not download {source}, so the backbone starts from random weights.", "current")
         _skip_pretrained(stage)
-    length = dict(max_epochs=1) if "max_epochs" in stage["train_cfg"] else dict(max_iters=2)
+    length = dict(max_epochs=2) if "max_epochs" in stage["train_cfg"] else dict(max_iters=2)
     workers = dict(num_workers=0, persistent_workers=False)
     loaders = {key: workers for key in stage if key.endswith("_dataloader") and stage[key]}
     hooks = dict(logger=dict(type="LoggerHook", interval=1))

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from mmda.engine.checkpoints import load_weights, read_weights
@@ -20,7 +19,7 @@ def load_pretrained(backbone: nn.Module, source: str) -> None:
         state = _with_staged_vgg_names(state, backbone)
     # mmpretrain's TIMMBackbone keeps the network in an attribute.
     load_weights(getattr(backbone, "timm_model", backbone), state, source)
-    print_log(f"Loaded every backbone weight from {source}", "current")
+
 
 
 def needs_download(source: str) -> bool:

@@ -1,6 +1,9 @@
 """Building a stock Runner for a stage, and reaching into it."""
 
+import io
+import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +11,9 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
+from tqdm import tqdm
 
 from mmda.engine.checkpoints import load_weights, read_weights
-from mmda.engine.config import overlay
 
 
 def model_of(runner: Runner) -> Any:
@@ -28,10 +31,33 @@ class StartFrom(Hook):
         runner.logger.info(f"Started from {self.path}")
 
 
-def build_runner(plain: dict[str, Any], folder: Path, name: str) -> Runner:
+class ProgressBar(Hook):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def before_train(self, runner: Runner) -> None:
+        refresh = 0.2 if sys.stderr.isatty() else 30
+        self.bar = tqdm(desc=self.name, total=runner.max_iters, initial=runner.iter, mininterval=refresh, maxinterval=60)
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        self.bar.update()
+
+    def after_train(self, runner: Runner) -> None:
+        self.bar.close()
+
+
+def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = False) -> Runner:
     # Loggers and visualizers are singletons by name, so each stage needs its own.
     unique = f"{name}_{time.monotonic_ns()}"
-    plain = dict(plain, work_dir=str(folder), experiment_name=unique)
-    if plain.get("visualizer"):
-        plain = overlay(plain, dict(visualizer=dict(name=unique)))
-    return Runner.from_cfg(Config(plain))
+    visualizer = dict(plain.get("visualizer") or dict(type="Visualizer"), name=unique)
+    backends = visualizer.get("vis_backends") or []
+    if not any(backend["type"].endswith("LocalVisBackend") for backend in backends):
+        visualizer["vis_backends"] = [*backends, dict(type="LocalVisBackend")]  # The report reads its curves there.
+    cfg = Config(dict(plain, work_dir=str(folder), experiment_name=unique, visualizer=visualizer))
+    if not quiet:
+        return Runner.from_cfg(cfg)
+    with redirect_stdout(io.StringIO()) as discarded:
+        runner = Runner.from_cfg(cfg)
+    runner.logger.handlers = [handler for handler in runner.logger.handlers if handler.stream is not discarded]
+    runner.register_hook(ProgressBar(name))
+    return runner

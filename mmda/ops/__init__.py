@@ -4,9 +4,10 @@ from mmda.ops.adversarial import bernoulli_kl, discriminator_loss, generator_los
 from mmda.ops.boxes import peer_iou, project_boxes
 from mmda.ops.contrastive import changed_share, object_contrastive_loss
 from mmda.ops.fourier import fourier_mix
-from mmda.ops.mmd import squared_mmd
+from mmda.ops.distances import a_distance, squared_mmd
 
 __all__ = [
+    "a_distance",
     "bernoulli_kl",
     "changed_share",
     "discriminator_loss",

@@ -151,6 +151,11 @@ def test_stopping_and_the_restored_epoch(watch, options, last_epoch, kept):
     assert run_epochs(hook, CURVE)[:2] == (last_epoch, kept)
 
 
+def test_an_untrained_discriminators_ggo_is_not_a_record():
+    hook = counting.AlignmentEarlyStoppingHook(patience=2, warmup=1)
+    assert run_epochs(hook, [(2.0, 0.0), *CURVE])[:2] == (7, 3)
+
+
 @pytest.mark.parametrize("cut", range(1, 7))
 def test_stopping_survives_a_resume_at_any_epoch(cut):
     checkpoint = run_epochs(counting.AlignmentEarlyStoppingHook(patience=2), CURVE[:cut])[2]

@@ -7,7 +7,8 @@ import torchvision
 from mmengine.logging import HistoryBuffer
 
 from miniatures import CONFIGS
-from mmda.engine.checkpoints import atomic, read_weights
+from mmda.engine.checkpoints import read_weights
+from mmda.files import atomic
 from mmda.engine.config import read_config
 from mmda.engine.pretrained import load_pretrained
 from mmda.errors import InputError

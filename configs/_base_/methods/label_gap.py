@@ -7,7 +7,7 @@ adversarial = dict(
     loss="cross_entropy",
     variance_weight=0.01,
 )
-stopping = dict(type="mmda.AlignmentEarlyStoppingHook", monitors=("mmd", "ggo"), patience=10)
+stopping = dict(type="mmda.AlignmentEarlyStoppingHook", monitors=("mmd", "ggo"), patience=10, warmup=1)
 stages = dict(
     pretrain=dict(
         train_dataloader=dict(_use_="shuffled_loader", dataset=dict(_use_="datasets.source")),

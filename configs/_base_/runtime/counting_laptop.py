@@ -4,7 +4,7 @@ _base_ = "counting.py"
 batch_size = 16
 num_workers = 0
 epoch_steps = 20
-epochs = dict(pretrain=25, adapt=20)
+epochs = dict(pretrain=20, adapt=15)
 dann_ramp_steps = 100
 optimizers = dict(
     pretrain=dict(type="Adam", lr=5e-4, fused=True),

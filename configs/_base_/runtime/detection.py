@@ -39,7 +39,7 @@ test_dataloader = dict(
 )
 test_evaluator = dict(type="mmda.AP50Metric", rule=dict(_use_="ap_rule"))
 test_cfg = dict(type="TestLoop")
-visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")])
+visualizer = dict(type="DetLocalVisualizer")
 
 custom_hooks = [dict(type="mmda.TeacherEMAHook", decay=dict(_use_="ema_decay")), dict(type="mmda.CompileHook")]
 stages = dict(

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from mmda.data.annotations import Annotations, Record
-from mmda.data.formats.text import by_stem, read_lines
+from mmda.data.formats.text import read_lines
 from mmda.data.images import list_files
+from mmda.errors import MissingDataError
 
 
 def read(path: Path, pattern: str = "*", image_set: str | None = None) -> Annotations:
@@ -14,6 +15,8 @@ def read(path: Path, pattern: str = "*", image_set: str | None = None) -> Annota
     """
     images = list_files(path, pattern=pattern) if path.is_dir() else [str(path)]
     if image_set:
-        stems = by_stem(images, path)
+        if not (path / image_set).is_file():
+            raise MissingDataError(f"{path / image_set} does not exist.")
+        stems = {Path(image).stem: image for image in images}
         images = [stems.get(name, str(path / name)) for _, name in read_lines(path / image_set)]
     return Annotations(path, records=[Record(image) for image in images])

@@ -1,6 +1,7 @@
 """Pascal VOC: one XML file for each image."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,11 +13,11 @@ from mmda.errors import InputError, MissingDataError
 _CORNERS = ("bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax")
 
 
-def read(path: Path, split: str = "train", image_set: str | None = None) -> Annotations:
+def read(path: Path, split: str = "train", image_set: str | None = None, skip: Sequence[str] = ()) -> Annotations:
     """``Annotations/*.xml`` with ``JPEGImages/``, or XML files beside their images.
 
     ``image_set`` names a list in ``ImageSets/Main``. Without it, the usual list for ``split`` is taken, or every file
-    if there are no lists. Corners count from 1 and include their pixel.
+    if there are no lists. ``skip`` names files to leave out. Corners count from 1 and include their pixel.
     """
     label_dir, image_dir = child(path, "Annotations") or path, child(path, "JPEGImages", "images") or path
     labels = by_stem(list_files(label_dir, (".xml",)), label_dir)
@@ -27,7 +28,7 @@ def read(path: Path, split: str = "train", image_set: str | None = None) -> Anno
         annotations.notes.append(f"read the images listed in {listing.name}")
     else:
         stems = list(labels)
-    for stem in stems:
+    for stem in (stem for stem in stems if stem not in skip):
         file = labels.get(stem, label_dir / f"{stem}.xml")
         with annotations.noting_problems(str(file)):
             root = _parsed(file)

@@ -56,7 +56,7 @@ def losses(head: RPNHead, pyramid: list[Level], truth: Padded, padded_sizes: Ten
 @torch.no_grad()
 def candidates(head: RPNHead, pyramid: list[Level], sizes: Tensor, cfg: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The boxes, scores and levels that go into NMS."""
-    best = [level.logits.topk(min(cfg.nms_pre, level.logits.shape[1]), dim=1) for level in pyramid]
+    best = [level.logits.topk(torch.sym_min(cfg.nms_pre, level.logits.shape[1]), dim=1) for level in pyramid]
     deltas = torch.cat([take(level.deltas, indices) for level, (_, indices) in zip(pyramid, best, strict=True)], 1)
     anchors = torch.cat([level.anchors[indices] for level, (_, indices) in zip(pyramid, best, strict=True)], 1)
     boxes = clip(decoded(anchors, deltas, head), sizes)

@@ -1,0 +1,4 @@
+# Table 5 of the counting paper: stop by MMD alone.
+_base_ = "../r50_cells_s2t3.py"
+
+stopping = dict(monitors=["mmd"])

@@ -1,0 +1,6 @@
+_base_ = [
+    "../_base_/detectors/faster-rcnn_vgg16.py",
+    "../_base_/benchmarks/city2foggy.py",
+    "../_base_/methods/mean_teacher.py",
+    "../_base_/runtime/detection_paper.py",
+]

@@ -1,0 +1,6 @@
+_base_ = [
+    "../_base_/detectors/faster-rcnn_vgg16.py",
+    "../_base_/benchmarks/kitti2city.py",
+    "../_base_/methods/source_only.py",
+    "../_base_/runtime/detection_paper.py",
+]

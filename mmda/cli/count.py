@@ -1,0 +1,41 @@
+"""``python -m mmda count``."""
+
+import argparse
+
+from mmda.cli.arguments import add_training_arguments
+from mmda.errors import InputError
+
+METHODS = ("label_gap", "dann", "adda", "fine_tune", "source_only")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--source", required=True, metavar="CSV", help="the labelled domain: a table of image,count")
+    parser.add_argument("--target", required=True, metavar="IMAGE_DIR", help="unlabelled images of the new domain")
+    parser.add_argument("--labels", metavar="CSV", help="the counts of a handful of target images, 10 to 50")
+    parser.add_argument("--val", metavar="CSV", help="counts of other target images, only to report scores")
+    parser.add_argument("--method", choices=METHODS, default=METHODS[0], help="default: %(default)s")
+    add_training_arguments(parser, needs_work_dir=True)
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.labels and args.method != "source_only":
+        raise InputError(f"The method {args.method} needs --labels.")
+
+    import torch
+
+    from mmda.cli.recipes import read_datasets, run_recipe
+    from mmda.counting.sizing import recipe_for
+
+    datasets = dict(
+        source=dict(_use_="labelled", path=args.source),
+        target=dict(_use_="unlabelled", path=args.target),
+        labels=dict(_use_="labelled", path=args.labels) if args.labels else None,
+        test=dict(_use_="labelled", path=args.val, options=dict(split="val")) if args.val else None,
+    )
+    read = read_datasets(args, datasets)
+    for role in read.keys() & {"source", "labels"}:
+        if len({record.objects for record in read[role].records}) < 2:
+            raise InputError(f"{read[role].origin} needs at least two different counts, to show what the range is.")
+    regressor, schedule, settings = recipe_for(read["source"].records, on_gpu=torch.cuda.is_available())
+    method = "count_source_only" if args.method == "source_only" else args.method
+    run_recipe(args, [regressor, f"methods/{method}", schedule], dict(datasets=datasets, k=None, **settings))

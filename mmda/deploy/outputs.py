@@ -1,0 +1,54 @@
+"""Predictions as files and pictures."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping, Sequence
+
+from PIL import Image, ImageDraw
+
+from mmda.data.images import read_image
+from mmda.deploy.predictor import Prediction
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c564b", "#7f3fbf", "#6b8e23", "#444444")
+DRAWN_SCORE = 0.5
+
+
+def coco_text(predictions: Mapping[str, Prediction], classes: Sequence[str]) -> str:
+    images, annotations = [], []
+    category_ids = {name: number for number, name in enumerate(classes, start=1)}
+    for image_id, (file_name, prediction) in enumerate(predictions.items(), start=1):
+        images.append(dict(id=image_id, file_name=file_name, width=prediction.size[0], height=prediction.size[1]))
+        for name, score, (x1, y1, x2, y2) in prediction.detections or ():
+            bbox = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+            ids = dict(id=len(annotations) + 1, image_id=image_id, category_id=category_ids[name])
+            annotations.append(dict(ids, bbox=bbox, area=round(bbox[2] * bbox[3], 2), iscrowd=0, score=round(score, 5)))  # type: ignore[dict-item]
+    categories = [dict(id=number, name=name) for name, number in category_ids.items()]
+    return json.dumps(dict(info={}, images=images, categories=categories, annotations=annotations))
+
+
+def table_text(predictions: Mapping[str, Prediction]) -> str:
+    text = io.StringIO()
+    # "./" keeps a name a path, and keeps a spreadsheet from taking it for a formula.
+    rows = [(f"./{name}" if name[0] in "=+-@\t\r " else name, f"{p.count:.6g}") for name, p in predictions.items()]
+    csv.writer(text, lineterminator="\n").writerows([("image", "count"), *rows])
+    return text.getvalue()
+
+
+def drawn(prediction: Prediction, classes: Sequence[str], longest_side: int | None = None) -> Image.Image:
+    """The image with its count, or with its boxes that score at least `DRAWN_SCORE`."""
+    image = Image.fromarray(read_image(prediction.path))
+    if longest_side:
+        image.thumbnail((longest_side, longest_side))
+    scale, pen = image.width / prediction.size[0], ImageDraw.Draw(image)
+    line = max(round(max(image.size) / 400), 1)
+    style = dict(font_size=8 + 3 * line, fill="white", stroke_width=1)
+    if prediction.count is not None:
+        pen.text((4, 2), f"{prediction.count:.1f}", stroke_fill="black", **style)  # type: ignore[arg-type]
+    for name, score, box in reversed(prediction.detections or []):
+        if score >= DRAWN_SCORE:
+            colour, corners = COLOURS[classes.index(name) % len(COLOURS)], [value * scale for value in box]
+            pen.rectangle(corners, outline=colour, width=line + 1)
+            if not longest_side:
+                pen.text((corners[0] + 3, corners[1] + 1), f"{name} {score:.2f}", stroke_fill=colour, **style)  # type: ignore[arg-type]
+    return image

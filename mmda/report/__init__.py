@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: results become figures, and figures a page."""

@@ -1,0 +1,48 @@
+"""Sections to HTML. All text is escaped, and every picture is inside the file."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+from PIL import Image
+
+from mmda import __version__
+from mmda.files import write_text
+
+
+@dataclass
+class Picture:
+    uri: str
+    caption: str = ""
+    description: str = ""
+
+    @classmethod
+    def of(cls, image: Image.Image, caption: str) -> "Picture":
+        data = io.BytesIO()
+        image.save(data, "JPEG", quality=88)
+        return cls(data_uri("image/jpeg", data.getvalue()), caption, caption)
+
+
+@dataclass
+class Section:
+    title: str
+    text: str = ""
+    table: Sequence[Sequence[str]] = ()
+    """The first row is the header."""
+    charts: list[Picture] = field(default_factory=list)
+    rows: list[list[Picture]] = field(default_factory=list)
+    legend: dict[str, str] = field(default_factory=dict)
+    """Names and their colours."""
+
+
+def data_uri(media_type: str, data: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def write_page(path: Path, title: str, summary: str, sections: Sequence[Section]) -> None:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("mmda.report", "."), autoescape=True, trim_blocks=True)
+    page = templates.get_template("page.html")
+    write_text(path, page.render(title=title, summary=summary, sections=sections, version=__version__))
