@@ -55,7 +55,9 @@ def counting(args: argparse.Namespace) -> Iterator[Cell]:
                 continue
             for k in args.k:
                 for draw in range(args.repeats):
-                    results = train(bases, args.data, folder / f"{method}_{k}_{draw}", dict(shared, k=k, label_draw=draw))
+                    results = train(
+                        bases, args.data, folder / f"{method}_{k}_{draw}", dict(shared, k=k, label_draw=draw)
+                    )
                     yield f"{method}, k = {k}", column, results["metrics"]["MSE"]
             if method in ("dann", "adda"):
                 yield f"{method}, no labels", column, results["stages"]["adapt"]["metrics"]["MSE"]
@@ -67,7 +69,9 @@ def detection(args: argparse.Namespace) -> Iterator[Cell]:
             method, options = DETECTION_ROWS[row]
             bases = ["detectors/faster-rcnn_r18", f"benchmarks/{pair}", f"methods/{method}", "runtime/detection_laptop"]
             for seed in range(args.first_seed, args.first_seed + args.repeats):
-                results = train(bases, args.data, args.work_dir / pair / f"{row}_{seed}", {**options, "randomness.seed": seed})
+                results = train(
+                    bases, args.data, args.work_dir / pair / f"{row}_{seed}", {**options, "randomness.seed": seed}
+                )
                 yield from ((row, f"{pair} {name}", score) for name, score in results["metrics"].items())
 
 
@@ -75,13 +79,17 @@ def table(cells: list[Cell]) -> str:
     values = defaultdict(list)
     for row, column, value in cells:
         values[row, column].append(value)
-    rows, columns = (list(dict.fromkeys(cell[i] for cell in cells)) for i in (0, 1))
+    rows, columns = dict.fromkeys(row for row, _ in values), dict.fromkeys(column for _, column in values)
 
     def text(found: list[float]) -> str:
         spread = f" ± {statistics.stdev(found):.1f}" if len(found) > 1 else ""
         return f"{statistics.mean(found):.1f}{spread}"
 
-    lines = [["", *columns], ["---"] * (len(columns) + 1), *([row, *(text(values[row, c]) for c in columns)] for row in rows)]
+    lines = [
+        ["", *columns],
+        ["---"] * (len(columns) + 1),
+        *([row, *(text(values[row, c]) for c in columns)] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

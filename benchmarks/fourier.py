@@ -26,7 +26,10 @@ def main() -> None:
 
 def compare(height: int, width: int, beta: float) -> dict[str, float]:
     source, target = 255 * torch.rand(2, 1, 3, height, width, generator=torch.Generator().manual_seed(0))
-    runs = (lambda: full_fft_mix(source.numpy(), target.numpy(), beta), lambda: fourier_mix(source, target, beta).numpy())
+    runs = (
+        lambda: full_fft_mix(source.numpy(), target.numpy(), beta),
+        lambda: fourier_mix(source, target, beta).numpy(),
+    )
     fft_ms, ours_ms = (1000 * min(timeit.repeat(run, number=1, repeat=7)) for run in runs)
     error = float(np.abs(runs[0]() - runs[1]()).max())
     timings = dict(fft_ms=round(fft_ms, 1), mmda_ms=round(ours_ms, 1), speedup=round(fft_ms / ours_ms, 1))

@@ -1,9 +1,9 @@
 """Shipped configs, built small."""
 
+from miniatures import CONFIGS
 from mmengine.config import Config
 from mmengine.runner import Runner
 
-from miniatures import CONFIGS
 from mmda.engine.config import read_config
 from mmda.engine.plan import plan_stages
 from mmda.registry import MODELS

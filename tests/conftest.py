@@ -1,10 +1,10 @@
+import miniatures
 import numpy as np
 import pytest
 import torch
 from hypothesis import settings
 from mmengine.registry import init_default_scope
 
-import miniatures
 import mmda  # noqa: F401
 from mmda.data.synthetic.cells import write_cells
 from mmda.data.synthetic.fog import write_scenes

@@ -49,7 +49,9 @@ def ucsd(root):
             counts = np.empty(4, object)
             counts[:] = [np.array([1, 1]), np.array([2, 2]), np.array([clip, clip + 1]), np.array([9, 9])]
             directions = np.array(["r", "l", "t", "n"], object)
-            savemat(root / f"gt/{scene}/{name}_count_2K_roi_mainwalkway.mat", dict(cgt=dict(dir=directions, count=counts)))
+            savemat(
+                root / f"gt/{scene}/{name}_count_2K_roi_mainwalkway.mat", dict(cgt=dict(dir=directions, count=counts))
+            )
     return root
 
 
@@ -71,7 +73,9 @@ def leaves(root):
     for plant in (1, 2, 7, 10):
         for hour in (9, 10):
             save_image(root / f"Release/Dataset/Images/Arabidopsis/plant_{plant}_day_1_hour_{hour}_rgb.png", seed=plant)
-        save_mask(root / f"Release/Dataset/Labels/Arabidopsis/plant_{plant}_day_1_hour_9_label_rgb.png", range(plant + 1))
+        save_mask(
+            root / f"Release/Dataset/Labels/Arabidopsis/plant_{plant}_day_1_hour_9_label_rgb.png", range(plant + 1)
+        )
     return root
 
 
@@ -126,7 +130,10 @@ def voc(root, objects, size=(96, 64), **image_sets):
 def kitti(root, objects):
     for file, boxes in objects.items():
         save_image(root / "training/image_2" / file)
-        rows = [f"{box[0]} 0.00 0 -1.5 {' '.join(map(str, box[1:]))} 1 1 1 0 0 9 0" for box in [*boxes, ("DontCare", 1, 1, 5, 5)]]
+        rows = [
+            f"{box[0]} 0.00 0 -1.5 {' '.join(map(str, box[1:]))} 1 1 1 0 0 9 0"
+            for box in [*boxes, ("DontCare", 1, 1, 5, 5)]
+        ]
         write(root / "training/label_2" / f"{Path(file).stem}.txt", "\n".join(rows))
     return root
 

@@ -5,9 +5,9 @@ import sys
 import pytest
 import torch
 import torchvision
+from miniatures import REPO
 from mmcv import ops
 
-from miniatures import REPO
 from mmda.compat import has_compiled_ops
 
 

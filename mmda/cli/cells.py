@@ -8,7 +8,9 @@ from mmda.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default="data/cells", help="the data root to write (default: %(default)s)")
-    parser.add_argument("--domains", nargs="+", choices=["S", "T2", "T3"], default=["S", "T2", "T3"], help="default: all")
+    parser.add_argument(
+        "--domains", nargs="+", choices=["S", "T2", "T3"], default=["S", "T2", "T3"], help="default: all"
+    )
     parser.add_argument("--images", type=int, default=60_000, help="in each domain (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="the random seed")
 

@@ -9,7 +9,9 @@ from mmda.engine.config import read_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--work-dir", type=Path, default="work_dirs/demo", help="for the data and the runs (default: %(default)s)")
+    parser.add_argument(
+        "--work-dir", type=Path, default="work_dirs/demo", help="for the data and the runs (default: %(default)s)"
+    )
     parser.add_argument("--task", choices=["detect", "count"], help="show only this task")
     parser.add_argument("--smoke", action="store_true", help="run only a few iterations")
 
@@ -48,6 +50,8 @@ def _train(config: str, data: str, name: str, args: argparse.Namespace) -> dict[
     from mmda.report.run import write_report
 
     folders = dict(data_root=str(args.work_dir / "data" / data), work_dir=str(args.work_dir / name))
-    results = StagedRunner(read_config(CONFIG_DIR / config, dict(folders, resume=True, smoke=args.smoke)), quiet=True).train()
+    results = StagedRunner(
+        read_config(CONFIG_DIR / config, dict(folders, resume=True, smoke=args.smoke)), quiet=True
+    ).train()
     print(f"Report: {write_report(args.work_dir / name)}", flush=True)
     return results

@@ -14,7 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--val", metavar="LABELLED", help="labelled images of the new domain, only to report scores")
     parser.add_argument("--method", choices=METHODS, default=METHODS[0], help="default: %(default)s")
     parser.add_argument(
-        "--class-map", nargs="+", default=[], type=_renaming, metavar="NAME=NEW", help="rename a class; NAME= leaves it out"
+        "--class-map",
+        nargs="+",
+        default=[],
+        type=_renaming,
+        metavar="NAME=NEW",
+        help="rename a class; NAME= leaves it out",
     )
     add_training_arguments(parser, needs_work_dir=True)
 

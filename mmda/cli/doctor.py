@@ -24,7 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     checks: list[tuple[str, Callable[[], str], str]] = [
         ("packages", _packages, "Make a new virtual environment, and `pip install` mmda's folder in it."),
-        ("OpenCV", _opencv, "Install libGL (`apt-get install libgl1 libglib2.0-0`), or reinstall opencv-python-headless."),
+        (
+            "OpenCV",
+            _opencv,
+            "Install libGL (`apt-get install libgl1 libglib2.0-0`), or reinstall opencv-python-headless.",
+        ),
         ("torchvision", _torchvision, "Install torch and torchvision together: `pip install -U torch torchvision`."),
         ("device", _device, "Install the torch build that matches your driver, from https://pytorch.org."),
         ("detector", _detector, "Mend the failures above, or reinstall mmda in a new virtual environment."),
@@ -42,7 +46,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _packages() -> str:
-    installed = {distribution.name.lower().replace("_", "-"): distribution.version for distribution in metadata.distributions()}
+    installed = {
+        distribution.name.lower().replace("_", "-"): distribution.version for distribution in metadata.distributions()
+    }
     found = []
     for fork, upstream in _UPSTREAM_NAMES.items():
         present = [name for name in (fork, *upstream) if name in installed]

@@ -37,7 +37,11 @@ def read_datasets(args: argparse.Namespace, datasets: Mapping[str, dict | None])
             except InputError as error:
                 errors.append(str(error))
             else:
-                print(f"{role}: {len(read[role].records)} images, read as {read[role].format}", *read[role].notes, sep="; ")
+                print(
+                    f"{role}: {len(read[role].records)} images, read as {read[role].format}",
+                    *read[role].notes,
+                    sep="; ",
+                )
     if errors:
         raise InputError("\n".join(errors))
     return read

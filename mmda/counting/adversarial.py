@@ -11,9 +11,9 @@ from torch import Tensor
 
 from mmda import ops
 from mmda.counting.frozen import encode_turns
-from mmda.files import atomic
 from mmda.engine.runners import model_of
 from mmda.errors import InputError
+from mmda.files import atomic
 from mmda.ops.adversarial import GAN_LOSSES
 from mmda.registry import HOOKS, MODELS, OPTIMIZERS
 

@@ -22,6 +22,7 @@ class DANNRegressor(ImageRegressor):
 
     training_only = ("discriminator", "steps")
     steps: Tensor
+    data_preprocessor: nn.Module
 
     def __init__(self, *, domain_weight: float = 0.1, ramp_steps: int = 2000, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -36,8 +37,12 @@ class DANNRegressor(ImageRegressor):
         features = self.extract_feat(torch.cat([inputs["source"], inputs["target"]]))
         scores = self.discriminator(ops.reverse_gradient(features, torch.tanh(self.steps / self.ramp_steps)))
         source, target = scores.chunk(2)
-        domain = ops.discriminator_loss(source, target, "cross_entropy", torch.ones_like(source), torch.zeros_like(target))
-        return dict(self.supervised_loss(features.chunk(2)[0], samples["source"]), loss_domain=self.domain_weight * domain)
+        domain = ops.discriminator_loss(
+            source, target, "cross_entropy", torch.ones_like(source), torch.zeros_like(target)
+        )
+        return dict(
+            self.supervised_loss(features.chunk(2)[0], samples["source"]), loss_domain=self.domain_weight * domain
+        )
 
 
 @MODELS.register_module()

@@ -11,7 +11,7 @@ from mmda.registry import MODELS
 
 @MODELS.register_module()
 class DenseHead(nn.Module):
-    """Table 1 of Litrico et al.: the regressor, or with ``slope=0.01`` the discriminator. Maps ``(N, D)`` to ``(N,)``."""
+    """Table 1 of Litrico et al.: the regressor, or with ``slope=0.01`` the discriminator: ``(N, D)`` to ``(N,)``."""
 
     def __init__(self, in_channels: int, widths: Sequence[int] = (1024, 512), slope: float = 0.0, units: int = 1):
         super().__init__()
@@ -34,7 +34,9 @@ class SigmoidSumHead(DenseHead):
     The output is their mean, so it cannot leave the label range that the model was trained on.
     """
 
-    def __init__(self, in_channels: int, widths: Sequence[int] = (1024, 512), units: int = 64, saturation: float = 0.02):
+    def __init__(
+        self, in_channels: int, widths: Sequence[int] = (1024, 512), units: int = 64, saturation: float = 0.02
+    ):
         super().__init__(in_channels, widths, units=units)
         self.saturation = saturation
 

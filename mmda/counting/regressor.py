@@ -87,7 +87,9 @@ class ImageRegressor(BaseModel):
         if last.ndim == 4 and last.shape[1] == self.head.in_channels:
             return last.mean((2, 3))
         if last.shape[-1] != self.head.in_channels:
-            raise InputError(f"The head takes {self.head.in_channels} channels; the backbone gives {list(last.shape[1:])}.")
+            raise InputError(
+                f"The head takes {self.head.in_channels} channels; the backbone gives {list(last.shape[1:])}."
+            )
         return last.reshape(len(last), -1, last.shape[-1]).mean(1)
 
     def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:

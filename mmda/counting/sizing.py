@@ -11,9 +11,9 @@ from mmda.data.annotations import Record
 def recipe_for(source: Sequence[Record], on_gpu: bool) -> tuple[str, str, dict[str, Any]]:
     """The regressor's and the schedule's base configs, and the settings to lay over them."""
     batch, most_steps, usual, largest = (32, 500, 320, 640) if on_gpu else (16, 40, 224, 384)
-    longest = np.median([max(record.size) for record in source if record.size])
+    longest = float(np.median([max(record.size) for record in source if record.size]))
     # Crowded images need more pixels: about 16 x 16 for each object.
-    needed = 16 * np.sqrt(max(np.percentile([record.objects for record in source], 90), 0))
+    needed = 16 * max(float(np.percentile([record.objects for record in source], 90)), 0) ** 0.5
     side = 32 * round(np.clip(min(longest, max(usual, needed)), 96, largest) / 32)
     steps = int(np.clip(len(source) // batch, 20, most_steps))
     settings = dict(image_scale=(side, side), batch_size=batch, epoch_steps=steps, num_workers=4 if on_gpu else 0)

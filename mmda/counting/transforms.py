@@ -59,5 +59,7 @@ class PackCount(BaseTransform):
     """Packs the image, and ``gt_count`` as the real number that it is: mmpretrain's ``gt_label`` would truncate it."""
 
     def transform(self, results: dict) -> dict:
-        sample = BaseDataElement(metainfo={key: results[key] for key in ("img_path", "ori_shape", "gt_count") if key in results})
+        sample = BaseDataElement(
+            metainfo={key: results[key] for key in ("img_path", "ori_shape", "gt_count") if key in results}
+        )
         return dict(inputs=torch.from_numpy(results["img"].transpose(2, 0, 1).copy()), data_samples=sample)

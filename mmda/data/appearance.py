@@ -58,7 +58,9 @@ class FourierMix(AppearanceTransform):
             paths = [self.paths[i] for i in np.random.randint(len(self.paths), size=len(images))]
             partners = [upload(_to_tensor(read_image(path)), images) for path in paths]
         if partners is None:
-            raise InputError("FourierMix needs target images: give it target=FOLDER, or use a DomainPair with a target.")
+            raise InputError(
+                "FourierMix needs target images: give it target=FOLDER, or use a DomainPair with a target."
+            )
         for members in same_size_groups(partners):
             rows = upload(members, images, torch.long)
             images[rows] = fourier_mix(images[rows], torch.stack([partners[i] for i in members]).float(), self.beta)
@@ -131,7 +133,7 @@ def _uniform(*bounds: float, like: Tensor) -> Tensor:
 
 def _erase(image: Tensor, areas: Sequence[float], ratios: Sequence[float]) -> None:
     sides = np.array(image.shape[1:])
-    area = np.random.uniform(*areas) * sides.prod()
+    area = np.random.uniform(areas[0], areas[1]) * sides.prod()
     ratio = np.exp(np.random.uniform(*np.log(ratios)))
     size = np.minimum(np.sqrt([area * ratio, area / ratio]).round().astype(int), sides)
     top, left = np.random.randint(sides - size + 1)

@@ -26,7 +26,9 @@ def check(annotations: Annotations) -> Annotations:
 def _check_size(record: Record) -> None:
     width, height = checked_size(record.path)
     if record.size and record.size != (width, height):
-        raise ValueError(f"the labels give its size as {record.size[0]} x {record.size[1]}, but it is {width} x {height}")
+        raise ValueError(
+            f"the labels give its size as {record.size[0]} x {record.size[1]}, but it is {width} x {height}"
+        )
     record.size = width, height
     if record.in_fractions:
         record.boxes = [Box(b.name, b.x1 * width, b.y1 * height, b.x2 * width, b.y2 * height) for b in record.boxes]

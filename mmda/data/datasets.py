@@ -37,7 +37,8 @@ class _FormatDataset(BaseDataset):
     ) -> None:
         root = Path(data_root).expanduser()
         self.path, *self.further_paths = [
-            Path(os.path.abspath(root / Path(part).expanduser())) for part in (path if isinstance(path, list | tuple) else [path])
+            Path(os.path.abspath(root / Path(part).expanduser()))
+            for part in ([path] if isinstance(path, str | Path) else path)
         ]
         self.format = format or self.default_format
         self.options = options or {}

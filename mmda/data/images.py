@@ -62,7 +62,7 @@ def _has_deep_colour(image: Image.Image) -> bool:
 
 
 def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
-    """Files seldom state their true depth, so it is the least of 8, 12, 16 and 32 bits that holds the brightest pixel."""
+    """Few files state their true depth, so it is the least of 8, 12, 16 and 32 bits that holds the top pixel."""
     pixels = np.nan_to_num(pixels, posinf=0).clip(min=0)
     if pixels.dtype.kind == "f" and pixels.max() <= 1:
         return (pixels * 255).round().astype(np.uint8)

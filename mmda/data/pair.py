@@ -50,7 +50,9 @@ class DomainPair:
             draw = Draw(tuple(draw % len(stream) for stream in self.streams), draw)
         slots = [draw.indices[0], *(len(self.source) + index for index in draw.indices[1:])]
         with draw.seeded():
-            packed = [self.random(self.cache.get(slot, self._load) if self.cache else self._load(slot)) for slot in slots]
+            packed = [
+                self.random(self.cache.get(slot, self._load) if self.cache else self._load(slot)) for slot in slots
+            ]
         domains = dict(zip(("source", "target"), packed, strict=False))
         return {key: {name: item[key] for name, item in domains.items()} for key in ("inputs", "data_samples")}
 

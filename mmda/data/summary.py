@@ -21,13 +21,17 @@ def summarise(annotations: Annotations) -> dict[str, Any]:
         summary["objects_per_image"] = _spread(per_image)
     if boxes:
         summary["classes"] = dict.fromkeys(annotations.classes, 0) | Counter(box.name for box in boxes)
-        summary["box_side_in_pixels"] = _spread([round(math.sqrt(abs((b.x2 - b.x1) * (b.y2 - b.y1))), 1) for b in boxes if math.isfinite(sum(b[1:5]))])
+        summary["box_side_in_pixels"] = _spread(
+            [round(math.sqrt(abs((b.x2 - b.x1) * (b.y2 - b.y1))), 1) for b in boxes if math.isfinite(sum(b[1:5]))]
+        )
         summary["ignored_boxes"] = sum(len(record.boxes) for record in records) - len(boxes)
     return dict(summary, notes=annotations.notes, problems=annotations.problems)
 
 
 def _spread(values: Sequence[float]) -> dict[str, float]:
-    return dict(zip(("least", "median", "most"), map(_tidy, np.percentile(values or [0], (0, 50, 100)).tolist()), strict=True))
+    return dict(
+        zip(("least", "median", "most"), map(_tidy, np.percentile(values or [0], (0, 50, 100)).tolist()), strict=True)
+    )
 
 
 def _tidy(number: float) -> float:

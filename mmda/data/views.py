@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from mmengine.model import BaseDataPreprocessor
@@ -24,7 +25,9 @@ class ViewMaker(BaseDataPreprocessor):
 
     def __init__(self, data_preprocessor: dict | nn.Module, views: Mapping[str, dict | None]) -> None:
         super().__init__(non_blocking=True)
-        self.data_preprocessor = MODELS.build(data_preprocessor) if isinstance(data_preprocessor, dict) else data_preprocessor
+        self.data_preprocessor = (
+            MODELS.build(data_preprocessor) if isinstance(data_preprocessor, dict) else data_preprocessor
+        )
         self.views = {
             name: (view["domain"], [TRANSFORMS.build(step) for step in view.get("steps", {}).values() if step])
             for name, view in views.items()
@@ -39,7 +42,7 @@ class ViewMaker(BaseDataPreprocessor):
         data, made = self.cast_data(data), {}
         images = data["inputs"]
         # The stock preprocessor swaps channels with a list index, which waits for the device once an image.
-        finish = copy.copy(self.data_preprocessor)
+        finish: Any = copy.copy(self.data_preprocessor)
         wants_rgb, finish._channel_conversion = finish._channel_conversion, False
         for name, (domain, steps) in self.views.items():
             if domain not in images:
@@ -49,7 +52,9 @@ class ViewMaker(BaseDataPreprocessor):
         return {key: {name: view[key] for name, view in made.items()} for key in ("inputs", "data_samples")}
 
 
-def _changed(bgr: list[Tensor], steps: list[AppearanceTransform], targets: list[Tensor] | None, rgb: bool) -> list[Tensor]:
+def _changed(
+    bgr: list[Tensor], steps: list[AppearanceTransform], targets: list[Tensor] | None, rgb: bool
+) -> list[Tensor]:
     changed = list(bgr)
     for members in same_size_groups(bgr):
         batch = torch.stack([bgr[i] for i in members]).flip(1).float()

@@ -29,7 +29,9 @@ def export(run: Path, out: Path, onnx: bool = True) -> list[Path]:
 
 
 def _exported_config(trained: Trained) -> dict[str, Any]:
-    entries = dict(custom_imports=dict(imports=["mmda.registry"]), model=trained.model_cfg, predict_pipeline=trained.pipeline)
+    entries = dict(
+        custom_imports=dict(imports=["mmda.registry"]), model=trained.model_cfg, predict_pipeline=trained.pipeline
+    )
     if not trained.classes:
         return entries
     # What DetInferencer reads: a stock detector, and a test set whose pipeline starts with mmdet's loader.

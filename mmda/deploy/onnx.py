@@ -60,7 +60,9 @@ class _Detector(_Graph):
         network, (height, width, _) = self.network, image.shape
         divisor, roi_head = network.data_preprocessor.pad_size_divisor, network.roi_head
         padding = [(side + divisor - 1) // divisor * divisor - side for side in (width, height)]
-        features = network.extract_feat(F.pad(self.normalised(image.permute(2, 0, 1)[None].float()), (0, padding[0], 0, padding[1])))
+        features = network.extract_feat(
+            F.pad(self.normalised(image.permute(2, 0, 1)[None].float()), (0, padding[0], 0, padding[1]))
+        )
         sizes = torch.stack([torch.full((1, 1), side, dtype=torch.float32) for side in (width, height)], -1)
 
         cfg = network.test_cfg.rpn
@@ -71,10 +73,12 @@ class _Detector(_Graph):
         extractor, rois = roi_head.bbox_roi_extractor, F.pad(priors, (1, 0))
         levels = extractor.map_roi_levels(rois, len(extractor.roi_layers)).view(-1, 1, 1, 1)
         pooled = sum(
-            roi_align(maps, rois, layer.output_size, layer.spatial_scale, layer.sampling_ratio, layer.aligned) * (levels == i)
+            roi_align(maps, rois, layer.output_size, layer.spatial_scale, layer.sampling_ratio, layer.aligned)
+            * (levels == i)
             for i, (layer, maps) in enumerate(zip(extractor.roi_layers, features, strict=False))
         )
-        boxes, scores = roi.class_boxes(roi_head.bbox_head, priors[None], *roi_head.bbox_head(pooled), sizes)
+        logits, deltas = roi_head.bbox_head(pooled)
+        boxes, scores = roi.class_boxes(roi_head.bbox_head, priors[None], logits, deltas, sizes)
         labels = torch.arange(scores.shape[2]).expand_as(scores)
         return _suppressed(boxes[0], scores.flatten(), labels.flatten(), roi_head.test_cfg.score_thr, roi_head.test_cfg)
 
@@ -122,7 +126,10 @@ def write_onnx(trained: Trained, path: Path) -> None:
 
 
 def _flattened(steps: list[dict]) -> list[dict]:
-    nested = ([part for part in step.values() if isinstance(part, dict)] if step["type"].endswith("Steps") else [step] for step in steps)
+    nested = (
+        [part for part in step.values() if isinstance(part, dict)] if step["type"].endswith("Steps") else [step]
+        for step in steps
+    )
     return [step for group in nested for step in group]
 
 
@@ -146,7 +153,10 @@ def _agrees(outputs: list[np.ndarray], sample: Any) -> bool:
     if "pred_count" in sample:
         return bool(np.allclose(outputs[0], sample.pred_count, rtol=2e-3, atol=2e-3))
     found = sample.pred_instances
-    ours, theirs = np.column_stack([found.bboxes / 100, found.scores, found.labels]), np.column_stack([outputs[0] / 100, *outputs[1:]])
+    ours, theirs = (
+        np.column_stack([found.bboxes / 100, found.scores, found.labels]),
+        np.column_stack([outputs[0] / 100, *outputs[1:]]),
+    )
     matched = (np.abs(ours[:, None] - theirs).max(2, initial=0) < 1e-3).any(1).sum()
     # Rounding may tip a few boxes over a threshold.
     return bool(matched >= 0.9 * max(len(ours), len(theirs)) - 1)

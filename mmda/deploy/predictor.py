@@ -70,7 +70,7 @@ class Predictor:
 
     @torch.inference_mode()
     def _predict(self, loaded: list[dict]) -> list[Prediction]:
-        predictions = {}
+        predictions: dict[int, Prediction] = {}
         # Only images of one size share a batch, since padding would change the results.
         for group in same_size_groups([item["inputs"] for item in loaded]):
             for start in range(0, len(group), self.batch_size):
@@ -84,7 +84,9 @@ class Predictor:
         if not self.classes:
             return Prediction(sample.img_path, size, count=sample.pred_count)
         rows = zip(*(sample.pred_instances[key].tolist() for key in ("labels", "scores", "bboxes")), strict=True)
-        return Prediction(sample.img_path, size, [Detection(self.classes[c], score, tuple(box)) for c, score, box in rows])
+        return Prediction(
+            sample.img_path, size, [Detection(self.classes[c], score, tuple(box)) for c, score, box in rows]
+        )
 
 
 def find_images(images: Paths) -> list[dict]:

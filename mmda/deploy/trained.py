@@ -31,7 +31,9 @@ def load_trained(run: Path, weights: Path | None = None) -> Trained:
     """From a work directory or an export. ``weights`` names others than the final ones."""
     found = [path for path in (weights, run / WEIGHTS, run / EXPORTED_WEIGHTS) if path and path.is_file()]
     if not found or not (run / CONFIG).is_file():
-        raise InputError(f"{run} is not a finished run or an export: it needs {CONFIG}, and {WEIGHTS} or {EXPORTED_WEIGHTS}.")
+        raise InputError(
+            f"{run} is not a finished run or an export: it needs {CONFIG}, and {WEIGHTS} or {EXPORTED_WEIGHTS}."
+        )
     cfg = read_config(run / CONFIG).to_dict()
     state, meta = read_weights(found[0])
     model_cfg = cfg["model"]

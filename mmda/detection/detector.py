@@ -10,6 +10,7 @@ from mmengine.config import ConfigDict
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from mmda.data.appearance import same_size_groups
 from mmda.detection.step import SOURCE, Step, extract
 from mmda.engine.precision import mixed_precision
 from mmda.engine.pretrained import load_pretrained
@@ -36,6 +37,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
     """
 
     training_only = ("objectives",)
+    is_init: bool
 
     def __init__(
         self,
@@ -53,7 +55,9 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         if teacher_norm not in ("target", "student"):
             raise InputError(f"teacher_norm must be 'target' or 'student', not {teacher_norm!r}.")
         detector = ConfigDict(detector)
-        per_view = dict(type="mmda.ViewMaker", views=views) if views else dict(type="mmdet.MultiBranchDataPreprocessor")
+        per_view: dict = (
+            dict(type="mmda.ViewMaker", views=views) if views else dict(type="mmdet.MultiBranchDataPreprocessor")
+        )
         per_view["data_preprocessor"] = detector.get("data_preprocessor")
         super().__init__(detector, ConfigDict(), ConfigDict(), data_preprocessor or per_view)
         self.objectives = nn.ModuleDict({name: MODELS.build(cfg) for name, cfg in (objectives or {}).items() if cfg})
@@ -92,10 +96,22 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         """The source losses plus every objective (CCTF Eq. 9). Keys without ``loss`` are only logged."""
         step = Step(self, inputs, data_samples)
         with mixed_precision(self._heads(), self.precision, inputs[SOURCE].device):
-            losses = {f"source.{key}": value for key, value in step.student_losses(SOURCE, data_samples[SOURCE]).items()}
+            losses = {
+                f"source.{key}": value for key, value in step.student_losses(SOURCE, data_samples[SOURCE]).items()
+            }
             for name, objective in self.objectives.items():
                 losses |= {f"{name}.{key}": value for key, value in objective(step).items()}
         return losses | step.statistics()
+
+    def test_step(self, data: dict) -> list:
+        """Only images of one size go through together, since padding would change the detections."""
+        samples: dict[int, object] = {}
+        for members in same_size_groups(data["inputs"]):
+            part = {key: [data[key][i] for i in members] for key in ("inputs", "data_samples")}
+            samples |= dict(zip(members, super().test_step(part), strict=True))
+        return [samples[i] for i in range(len(samples))]
+
+    val_step = test_step
 
     def _heads(self) -> Iterator[nn.Module]:
         for network in (self.student, self.teacher):

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from mmdet.models import Shared2FCBBoxHead, VarifocalLoss
 from torch import Tensor, nn
 
-from mmda.detection.batched.padded import decoded
+from mmda.detection.batched.padded import box_loss, decoded
 from mmda.errors import InputError
 from mmda.ops.boxes import iou, peer_iou
 from mmda.registry import MODELS
@@ -69,12 +69,16 @@ class ConsistentBBoxHead(Shared2FCBBoxHead):
         positives, count = foreground.sum().clamp(min=1), (label_weights > 0).sum().clamp(min=1)
         return dict(
             loss_cls=self.loss_cls(cls_score, targets, label_weights[:, None], avg_factor=positives),
-            loss_bbox=self.loss_bbox(deltas, bbox_targets, bbox_weights, avg_factor=count),
+            loss_bbox=box_loss(self, deltas, bbox_targets, bbox_weights, count),
         )
 
     def _quality(self, rois: Tensor, deltas: Tensor, true_deltas: Tensor, foreground: Tensor) -> Tensor:
         boxes = decoded(rois[:, 1:], deltas, self) * foreground[:, None]
-        return peer_iou(boxes, rois[:, 0]) if self.labels_are_pseudo else iou(boxes, decoded(rois[:, 1:], true_deltas, self))
+        return (
+            peer_iou(boxes, rois[:, 0])
+            if self.labels_are_pseudo
+            else iou(boxes, decoded(rois[:, 1:], true_deltas, self))
+        )
 
 
 def class_deltas(deltas: Tensor, labels: Tensor) -> Tensor:

@@ -85,8 +85,12 @@ def _as_coco(boxes: list[tuple[int, np.ndarray, int]], num_images: int) -> COCO:
     for number, (image_id, box, crowd) in enumerate(boxes, start=1):
         x1, y1, x2, y2, *score = box.tolist()
         geometry = dict(bbox=[x1, y1, x2 - x1, y2 - y1], area=(x2 - x1) * (y2 - y1))
-        annotations.append(dict(id=number, image_id=image_id, category_id=0, iscrowd=crowd, score=sum(score), **geometry))
+        annotations.append(
+            dict(id=number, image_id=image_id, category_id=0, iscrowd=crowd, score=sum(score), **geometry)
+        )
     coco = COCO()
-    coco.dataset = dict(images=[dict(id=i) for i in range(num_images)], categories=[dict(id=0)], annotations=annotations)
+    coco.dataset = dict(
+        images=[dict(id=i) for i in range(num_images)], categories=[dict(id=0)], annotations=annotations
+    )
     coco.createIndex()
     return coco

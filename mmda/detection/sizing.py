@@ -10,10 +10,10 @@ from mmda.data.annotations import Record
 
 def recipe_for(source: Sequence[Record], on_gpu: bool) -> tuple[str, str, dict[str, Any]]:
     """The detector's and the schedule's base configs, and the settings to lay over them."""
-    longest = np.median([max(record.size) for record in source if record.size])
+    longest = float(np.median([max(record.size) for record in source if record.size]))
     # Large enough that nine boxes in ten are 16 pixels across, the smallest anchor, as far as the device allows.
     shares = [np.sqrt((b.x2 - b.x1) * (b.y2 - b.y1)) / max(r.size) for r in source if r.size for b in r.boxes]
-    needed = min(16 / np.percentile(shares or [1], 10), 1.5 * longest)
+    needed = min(16 / float(np.percentile(shares or [1], 10)), 1.5 * longest)
     usual, most = (800, 1333) if on_gpu else (320, 800)
     side = 32 * round(np.clip(max(min(longest, usual), needed), 128, most) / 32)
 

@@ -49,7 +49,9 @@ class Step:
 
     def features(self, network: Any, view: str) -> Features:
         if view not in self.inputs:
-            raise InputError(f"An objective needs the view {view!r}, but the training data has only {list(self.inputs)}.")
+            raise InputError(
+                f"An objective needs the view {view!r}, but the training data has only {list(self.inputs)}."
+            )
         if (network, view) not in self._features:
             images = self.inputs[view].contiguous(memory_format=torch.channels_last)
             with autocast(self.model.precision, images.device):
@@ -63,7 +65,11 @@ class Step:
         maps = self.features(student, view).for_heads
         with replaced(student, "extract_feat", lambda _: maps):
             losses = student.loss(self.inputs[view], samples)
-        return {key: sum(value) if isinstance(value, list) else value for key, value in losses.items() if "loss" in key}
+        return {
+            key: torch.stack(value).sum() if isinstance(value, list) else value
+            for key, value in losses.items()
+            if "loss" in key
+        }
 
     @cached_property
     def pseudo_labels(self) -> PseudoLabels:

@@ -78,9 +78,13 @@ def _source(value: Any, indent: int, taken: int) -> str:
         # mmengine fills in {{ ... }} before it parses a file, even inside strings.
         return repr(value).replace("{", "\\x7b")
     if isinstance(value, Mapping):
-        named = all(isinstance(key, str) and key.isascii() and key.isidentifier() and not iskeyword(key) for key in value)
+        named = all(
+            isinstance(key, str) and key.isascii() and key.isidentifier() and not iskeyword(key) for key in value
+        )
         labels = [f"{key}=" if named else f"{_source(key, 0, 0)}: " for key in value]
-        items = [label + _source(item, indent + 4, len(label)) for label, item in zip(labels, value.values(), strict=True)]
+        items = [
+            label + _source(item, indent + 4, len(label)) for label, item in zip(labels, value.values(), strict=True)
+        ]
         opening, closing = ("dict(", ")") if named else ("{", "}")
     elif isinstance(value, list | tuple):
         items = [_source(item, indent + 4, 0) for item in value]

@@ -36,7 +36,9 @@ class DeferredInfoHook(RuntimeInfoHook):
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self.pending += [(key, torch.as_tensor(value).detach().float()) for key, value in (outputs or {}).items()]
-        printed = self.every_n_inner_iters(batch_idx, self.interval) or self.end_of_epoch(runner.train_dataloader, batch_idx)
+        printed = self.every_n_inner_iters(batch_idx, self.interval) or self.end_of_epoch(
+            runner.train_dataloader, batch_idx
+        )
         if self.pending and (printed or self.is_last_train_iter(runner)):
             keys, values = zip(*self.pending, strict=True)
             for key, value in zip(keys, torch.stack([v.to(values[0].device) for v in values]).tolist(), strict=True):

@@ -21,7 +21,6 @@ def load_pretrained(backbone: nn.Module, source: str) -> None:
     load_weights(getattr(backbone, "timm_model", backbone), state, source)
 
 
-
 def needs_download(source: str) -> bool:
     return not _is_file(source) and not isinstance(try_to_load_from_cache(source, _HUB_FILE), str)
 
@@ -46,7 +45,9 @@ def _with_staged_vgg_names(state: dict[str, Tensor], backbone: nn.Module) -> dic
     theirs = sorted({int(key.split(".")[1]) for key in state if key.startswith("features.")})
     ours = [name for name, module in backbone.named_modules() if isinstance(module, nn.Conv2d | nn.BatchNorm2d)]
     if len(theirs) != len(ours):
-        raise InputError(f"These VGG weights have {len(theirs)} layers and the backbone {len(ours)}. Is one without BN?")
+        raise InputError(
+            f"These VGG weights have {len(theirs)} layers and the backbone {len(ours)}. Is one without BN?"
+        )
     names = {f"features.{index}": name for index, name in zip(theirs, ours, strict=True)}
     split = {key: key.rpartition(".") for key in state}
     return {f"{names[layer]}.{field}": state[key] for key, (layer, _, field) in split.items() if layer in names}

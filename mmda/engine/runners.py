@@ -37,7 +37,9 @@ class ProgressBar(Hook):
 
     def before_train(self, runner: Runner) -> None:
         refresh = 0.2 if sys.stderr.isatty() else 30
-        self.bar = tqdm(desc=self.name, total=runner.max_iters, initial=runner.iter, mininterval=refresh, maxinterval=60)
+        self.bar = tqdm(
+            desc=self.name, total=runner.max_iters, initial=runner.iter, mininterval=refresh, maxinterval=60
+        )
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self.bar.update()
@@ -49,7 +51,7 @@ class ProgressBar(Hook):
 def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = False) -> Runner:
     # Loggers and visualizers are singletons by name, so each stage needs its own.
     unique = f"{name}_{time.monotonic_ns()}"
-    visualizer = dict(plain.get("visualizer") or dict(type="Visualizer"), name=unique)
+    visualizer: dict[str, Any] = dict(plain.get("visualizer") or dict(type="Visualizer"), name=unique)
     backends = visualizer.get("vis_backends") or []
     if not any(backend["type"].endswith("LocalVisBackend") for backend in backends):
         visualizer["vis_backends"] = [*backends, dict(type="LocalVisBackend")]  # The report reads its curves there.

@@ -3,8 +3,8 @@
 from mmda.ops.adversarial import bernoulli_kl, discriminator_loss, generator_loss, ggo, reverse_gradient, spread
 from mmda.ops.boxes import peer_iou, project_boxes
 from mmda.ops.contrastive import changed_share, object_contrastive_loss
-from mmda.ops.fourier import fourier_mix
 from mmda.ops.distances import a_distance, squared_mmd
+from mmda.ops.fourier import fourier_mix
 
 __all__ = [
     "a_distance",

@@ -20,8 +20,7 @@ def generator_loss(target: Tensor, kind: str, real: Tensor) -> Tensor:
 
 
 def _distance(scores: Tensor, labels: Tensor, kind: str) -> Tensor:
-    losses = {"cross_entropy": F.binary_cross_entropy_with_logits, "least_squares": F.mse_loss}
-    return losses[kind](scores, labels)
+    return F.mse_loss(scores, labels) if kind == "least_squares" else F.binary_cross_entropy_with_logits(scores, labels)
 
 
 def spread(predictions: Tensor) -> Tensor:

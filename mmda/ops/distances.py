@@ -7,9 +7,10 @@ _BANDWIDTHS = (0.25, 0.5, 1, 2, 4)
 
 
 def squared_mmd(first: Tensor, second: Tensor) -> Tensor:
-    """Litrico et al., Eq. 4: the biased estimate between ``(M, D)`` and ``(N, D)`` samples, under a sum of five Gaussian kernels.
+    """Litrico et al., Eq. 4: the biased estimate between ``(M, D)`` and ``(N, D)`` samples.
 
-    Their widths are 1/4 to 4 times the mean squared distance between two samples, so the features' scale has no effect.
+    The kernel is a sum of five Gaussians, whose widths are 1/4 to 4 times the mean squared distance between two
+    samples, so the features' scale has no effect.
     """
     pooled = torch.cat([first, second])
     pooled = pooled - pooled.mean(0)  # The expansion below loses digits far from the origin.

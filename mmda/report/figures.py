@@ -39,7 +39,9 @@ def chart(
         if mark:
             handles.append(axes.axvline(mark[0], color="grey", linestyle="--"))
             labels.append(mark[1])
-        figure.legend(handles, labels, loc="outside right center", frameon=False, fontsize=8, ncols=1 + len(labels) // 18)
+        figure.legend(
+            handles, labels, loc="outside right center", frameon=False, fontsize=8, ncols=1 + len(labels) // 18
+        )
         data = io.BytesIO()
         figure.savefig(data, format="svg", metadata=dict(Date=None))
     return Picture(data_uri("image/svg+xml", data.getvalue()), description=title)

@@ -30,14 +30,16 @@ def measure_gap(source: Path, target: Path, page: Path, pretrained: str, most: i
     network = timm.create_model("resnet18", num_classes=0).eval()
     load_pretrained(network, pretrained)
     features = [torch.cat([_encode(network, files[i : i + 16]) for i in range(0, size, 16)]) for files in paths]
-    gap = dict(a_distance=a_distance(*features), mmd=max(squared_mmd(*features).item(), 0), images=size)
+    gap = dict(a_distance=a_distance(features[0], features[1]), mmd=max(squared_mmd(*features).item(), 0), images=size)
 
     pooled = torch.cat(features) - torch.cat(features).mean(0)
     planes = (pooled @ torch.linalg.svd(pooled, full_matrices=False).Vh[:2].T).chunk(2)
     series = {name: tuple(plane.T.tolist()) for name, plane in zip(("source", "target"), planes, strict=True)}
-    plot = chart("ResNet-18 features", series, "first principal axis", "second", points=True)  # type: ignore[arg-type]
+    plot = chart("ResNet-18 features", series, "first principal axis", "second", points=True)
     sections = [
-        Section("Features", "An A-distance of 0 means that the domains look alike, and 2 that they never do.", charts=[plot]),
+        Section(
+            "Features", "An A-distance of 0 means that the domains look alike, and 2 that they never do.", charts=[plot]
+        ),
         Section(
             "Fourier mix",
             "A good beta carries over colour and lighting, and leaves the objects clear.",
@@ -49,7 +51,9 @@ def measure_gap(source: Path, target: Path, page: Path, pretrained: str, most: i
 
 
 def describe(gap: dict[str, float]) -> str:
-    return f"A-distance {gap['a_distance']:.2f}, squared MMD {gap['mmd']:.3f}, on {gap['images']} images of each domain."
+    return (
+        f"A-distance {gap['a_distance']:.2f}, squared MMD {gap['mmd']:.3f}, on {gap['images']} images of each domain."
+    )
 
 
 @torch.no_grad()
@@ -60,8 +64,14 @@ def _encode(network: torch.nn.Module, paths: list[str]) -> Tensor:
 
 
 def _previews(source_path: str, target_path: str) -> list[Picture]:
-    source, target = (torch.tensor(read_image(path)).permute(2, 0, 1)[None].float() for path in (source_path, target_path))
-    images = {"source": source, **{f"beta {beta}": fourier_mix(source, target, beta) for beta in _BETAS}, "target": target}
+    source, target = (
+        torch.tensor(read_image(path)).permute(2, 0, 1)[None].float() for path in (source_path, target_path)
+    )
+    images = {
+        "source": source,
+        **{f"beta {beta}": fourier_mix(source, target, beta) for beta in _BETAS},
+        "target": target,
+    }
     pictures = []
     for caption, pixels in images.items():
         image = Image.fromarray(pixels[0].clamp(0, 255).byte().permute(1, 2, 0).numpy())

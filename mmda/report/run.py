@@ -52,7 +52,9 @@ def _scores(stages: dict[str, Any]) -> list[Section]:
     names = list([*stages.values()][-1]["metrics"])
     cost = [[key, *(f"{stage[key]:.0f}" for stage in stages.values())] for key in ("iterations", "seconds")]
     table = [["", *stages], *rows([name for name in names if "/" not in name]), *cost]
-    sections = [Section("Scores", "On the target's test images, after each stage. They decide nothing in training.", table)]
+    sections = [
+        Section("Scores", "On the target's test images, after each stage. They decide nothing in training.", table)
+    ]
     if per_class := rows([name for name in names if "/" in name]):
         sections.append(Section("Per class", table=[["AP50", *stages], *per_class]))
     return sections
@@ -68,14 +70,19 @@ def _predictions(run: Path, folders: dict[str, Path], classes: list[str]) -> lis
         truth = f" (true count {image['gt_count']:g})" if "gt_count" in image else ""
         return Picture.of(drawn(prediction, classes, 520), f"{Path(prediction.path).name}, {title}{truth}")
 
-    rows = [[picture(title, found[i], images[i]) for title, found in predictions.items()] for i in range(len(images))[:_EXAMPLES]]
+    rows = [
+        [picture(title, found[i], images[i]) for title, found in predictions.items()]
+        for i in range(len(images))[:_EXAMPLES]
+    ]
     legend = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(classes)}
     text = f"Boxes that score at least {DRAWN_SCORE}." if classes else "The predicted count is in the corner."
     sections = [Section("Examples", text, rows=rows, legend=legend)]
     if "gt_count" in images[0]:
         truth = [image["gt_count"] for image in images]
         series: Any = {title: (truth, [p.count for p in found]) for title, found in predictions.items()}
-        scatter = chart(f"{len(images)} test images", series, "true count", "predicted count", points=True, diagonal=True)
+        scatter = chart(
+            f"{len(images)} test images", series, "true count", "predicted count", points=True, diagonal=True
+        )
         sections.insert(0, Section("Predicted against true counts", charts=[scatter]))
     return sections
 

@@ -54,7 +54,9 @@ def test_the_loss_is_on_normalised_labels_and_predictions_are_not():
     model, images = regressor(label_range=(10, 30)).eval(), torch.randn(2, 3, 32, 32)
     samples = [BaseDataElement(gt_count=12.5), BaseDataElement(gt_count=30)]
     raw = model.head(model.backbone(images)[-1].mean((2, 3)))
-    torch.testing.assert_close(model(images, samples, "loss")["loss_mse"], (raw - torch.tensor([0.125, 1])).square().mean())
+    torch.testing.assert_close(
+        model(images, samples, "loss")["loss_mse"], (raw - torch.tensor([0.125, 1])).square().mean()
+    )
     assert [s.pred_count for s in model(images, samples, "predict")] == pytest.approx((10 + 20 * raw).tolist())
     assert model.state_dict()["label_range"].tolist() == [10, 30]
 

@@ -6,9 +6,9 @@ import shutil
 import pytest
 import torch
 import torch.nn.functional as F
-
 from building import stage_config
 from miniatures import CONFIGS
+
 from mmda.cli import train
 from mmda.counting import AdversarialAdaptationHook, AlignmentEarlyStoppingHook
 from mmda.engine.checkpoints import read_weights
@@ -82,7 +82,9 @@ def test_no_other_target_label_affects_the_weights(finished, cells, tmp_path):
         rows = [[name, count if str(data / "T3" / name) in used else "999"] for name, count in rows]
         table.write_text("\n".join(map(",".join, [header, *rows])))
     run(data, tmp_path / "run")
-    torch.testing.assert_close(*(read_weights(f / "model.pth")[0] for f in (finished, tmp_path / "run")), rtol=0, atol=0)
+    torch.testing.assert_close(
+        *(read_weights(f / "model.pth")[0] for f in (finished, tmp_path / "run")), rtol=0, atol=0
+    )
 
 
 def test_draws_are_nested_and_never_tested_on(cells):
@@ -112,7 +114,9 @@ def test_one_pass_a_step_gives_the_published_two_pass_update(cells, tmp_path):
     (F.binary_cross_entropy(real, torch.ones(4)) + F.binary_cross_entropy(fake, torch.zeros(4))).backward()
     torch.optim.SGD(discriminator.parameters(), lr=0.1).step()
     target = plain(images)[-1].mean((2, 3))
-    (F.binary_cross_entropy(discriminator(target).sigmoid(), torch.ones(4)) - 0.01 * model.head(target).std()).backward()
+    (
+        F.binary_cross_entropy(discriminator(target).sigmoid(), torch.ones(4)) - 0.01 * model.head(target).std()
+    ).backward()
 
     torch.testing.assert_close(hook.discriminator.state_dict(), discriminator.state_dict())
     gradients = [[parameter.grad for parameter in network.parameters()] for network in (model.backbone, plain)]

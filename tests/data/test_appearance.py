@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from miniatures import save_image
 from mmdet.registry import TRANSFORMS
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torchvision.transforms.v2 import functional as tv
 
-from miniatures import save_image
 from mmda.data.appearance import StrongAugment
 from mmda.data.views import ViewMaker
 from mmda.errors import InputError
@@ -30,7 +30,9 @@ def test_colour_changes_equal_torchvisions(ours, theirs, settings):
 
 def test_blur_equals_scipys():
     images, sigmas = 255 * torch.rand(2, 3, 5, 30), [0.1, 2.0]
-    expected = [gaussian_filter(i, s, mode="nearest", radius=6, axes=(1, 2)) for i, s in zip(images, sigmas, strict=True)]
+    expected = [
+        gaussian_filter(i, s, mode="nearest", radius=6, axes=(1, 2)) for i, s in zip(images, sigmas, strict=True)
+    ]
     np.testing.assert_allclose(photometric.blur(images, torch.tensor(sigmas)), expected, atol=0.01)
 
 

@@ -1,16 +1,22 @@
 import json
 import shutil
 
-import pytest
-
 import miniatures
+import pytest
 from miniatures import save_image
+
 from mmda.data import formats
 from mmda.errors import InputError
 from mmda.registry import DATASETS
 
-OBJECTS = {"día 1.JPG": [("cat", 12, 8, 48, 40), ("no", 0, 16, 96, 64)], "细胞.png": [], "c.jpeg": [("cat", 24, 0, 36, 8)]}
-WRITERS = dict(coco=miniatures.coco, yolo=miniatures.yolo, voc=miniatures.voc, kitti=miniatures.kitti, bdd100k=miniatures.bdd)
+OBJECTS = {
+    "día 1.JPG": [("cat", 12, 8, 48, 40), ("no", 0, 16, 96, 64)],
+    "细胞.png": [],
+    "c.jpeg": [("cat", 24, 0, 36, 8)],
+}
+WRITERS = dict(
+    coco=miniatures.coco, yolo=miniatures.yolo, voc=miniatures.voc, kitti=miniatures.kitti, bdd100k=miniatures.bdd
+)
 
 
 def boxes(annotations):
@@ -63,13 +69,18 @@ def test_all_problems_come_in_one_pass(tmp_path):
     del content["annotations"][0]["bbox"]
     path.write_text(json.dumps(content))
     problems = "\n".join(formats.read(path).problems)
-    causes = ["a.jpg: no such image", "b.jpg: unreadable image (image file is truncated", "c.jpg: the labels give its size"]
+    causes = [
+        "a.jpg: no such image",
+        "b.jpg: unreadable image (image file is truncated",
+        "c.jpg: the labels give its size",
+    ]
     causes += ["d.jpg: duplicate", "negative or undefined", "unknown category_id 7", "annotation 1: 'bbox' is missing"]
     assert [cause for cause in causes if cause not in problems] == []
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [("0 48 32 20 10", "looks like pixels"), ("5 .5 .5 .1 .1", "not in 'names'"), ("0 .5 .5", "4 numbers")]
+    ("line", "cause"),
+    [("0 48 32 20 10", "looks like pixels"), ("5 .5 .5 .1 .1", "not in 'names'"), ("0 .5 .5", "4 numbers")],
 )
 def test_bad_yolo_lines_are_named(tmp_path, line, cause):
     path = miniatures.yolo(tmp_path, OBJECTS)
@@ -114,7 +125,7 @@ def test_classes_match_by_name_and_none_is_dropped_silently(tmp_path):
     assert labels(classes=["dog", "cat"], class_map=dict(no="dog")) == (("dog", "cat"), [1, 0])
     assert labels(class_map=dict(cat=None)) == (("no",), [0])
     assert labels(classes=["cat"], class_map={"*": None}) == (("cat",), [0])
-    with pytest.raises(InputError, match="1 box.* the class 'no', which is not among"):
+    with pytest.raises(InputError, match=r"1 box.* the class 'no', which is not among"):
         labels(classes=["cat"])
 
 

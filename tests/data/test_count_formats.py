@@ -1,14 +1,14 @@
 import shutil
 
+import miniatures
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from miniatures import save_image
 from PIL import Image
 from scipy.io import savemat
 
-import miniatures
-from miniatures import save_image
 from mmda.data import formats
 from mmda.data.formats import table
 from mmda.errors import InputError
@@ -24,7 +24,9 @@ def counts(path, format=None, **options):
 def read_table(folder, text):
     (folder / "t.csv").write_bytes(text.encode())
     annotations = table.read(folder / "t.csv")
-    return [(record.path.removeprefix(f"{folder}/"), record.count) for record in annotations.records], annotations.problems
+    return [
+        (record.path.removeprefix(f"{folder}/"), record.count) for record in annotations.records
+    ], annotations.problems
 
 
 @given(
@@ -47,7 +49,9 @@ def test_other_columns_are_ignored_and_labels_may_be_real(tmp_path):
 
 
 def test_every_bad_row_is_named(tmp_path):
-    rows, problems = read_table(tmp_path, 'image,count\na.png,\nb.png,many\nc.png,"1,234"\nd.png,1,5\n,3\ne.png,nan\nf.png,2')
+    rows, problems = read_table(
+        tmp_path, 'image,count\na.png,\nb.png,many\nc.png,"1,234"\nd.png,1,5\n,3\ne.png,nan\nf.png,2'
+    )
     assert rows == [("f.png", 2)]
     assert [problem.split(":")[0] for problem in problems] == [f"{tmp_path}/t.csv, line {n}" for n in range(2, 8)]
 

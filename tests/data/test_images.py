@@ -11,7 +11,8 @@ GREY = np.repeat(COLOUR[..., :1], 3, 2)
 
 
 @pytest.mark.parametrize(
-    ("pixels", "mode", "suffix"), [(GREY, "L", "png"), (GREY, "LA", "png"), (COLOUR, "RGBA", "png"), (COLOUR, "CMYK", "tif")]
+    ("pixels", "mode", "suffix"),
+    [(GREY, "L", "png"), (GREY, "LA", "png"), (COLOUR, "RGBA", "png"), (COLOUR, "CMYK", "tif")],
 )
 def test_modes(tmp_path, pixels, mode, suffix):
     Image.fromarray(pixels).convert(mode).save(tmp_path / f"a.{suffix}")

@@ -4,16 +4,13 @@ from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 import torch
+from building import FOG_CCTF, stage_config
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.runner import Runner
 
-from building import FOG_CCTF, stage_config
-from miniatures import save_image
 from mmda.data.sampler import Draw, StreamSampler
-from mmda.errors import InputError
 from mmda.registry import DATASETS
 
 

@@ -4,12 +4,12 @@ import copy
 
 import pytest
 import torch
+from miniatures import CONFIGS
 from mmdet.models.task_modules.samplers import RandomSampler
 from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 
-from miniatures import CONFIGS
 from mmda.engine.config import overlay, read_config, resolve
 from mmda.ops import matching
 from mmda.registry import MODELS
@@ -41,8 +41,12 @@ def batch(model, counts):
     images, samples = [], []
     for (height, width), n in zip([(90, 150), (140, 70), (64, 64)], counts, strict=True):
         corners = torch.rand(n, 2) * torch.tensor([width, height]) / 2
-        truth = InstanceData(bboxes=torch.cat([corners, corners + 4 + 28 * torch.rand(n, 2)], 1), labels=torch.randint(3, (n,)))
-        samples.append(DetDataSample(gt_instances=truth, metainfo=dict(img_shape=(height, width), scale_factor=(0.5, 0.6))))
+        truth = InstanceData(
+            bboxes=torch.cat([corners, corners + 4 + 28 * torch.rand(n, 2)], 1), labels=torch.randint(3, (n,))
+        )
+        samples.append(
+            DetDataSample(gt_instances=truth, metainfo=dict(img_shape=(height, width), scale_factor=(0.5, 0.6)))
+        )
         images.append(torch.randint(256, (3, height, width)).byte())
     data = model.data_preprocessor(dict(inputs=images, data_samples=samples), True)
     data["inputs"].normal_()  # Flat padding would tie scores, whose order neither implementation defines.
@@ -77,7 +81,9 @@ def test_detections(kind, head):
     ours, stock = twins(kind, roi_head=dict(bbox_head=head), test_cfg=dict(rcnn=dict(max_per_img=20)))
     data = batch(ours, (0, 0, 0))
     with torch.no_grad():
-        results = [[s.pred_instances.to_dict() for s in m.eval()(**copy.deepcopy(data), mode="predict")] for m in (ours, stock)]
+        results = [
+            [s.pred_instances.to_dict() for s in m.eval()(**copy.deepcopy(data), mode="predict")] for m in (ours, stock)
+        ]
     assert all(len(found["scores"]) for found in results[0])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-3)
 
@@ -87,7 +93,10 @@ def test_detections(kind, head):
     [
         (dict(train_cfg=dict(rcnn=dict(sampler=dict(type="IoUBalancedNegSampler")))), "IoUBalancedNegSampler"),
         (dict(train_cfg=dict(rpn=dict(allowed_border=0))), "allowed_border or pos_weight"),
-        (dict(roi_head=dict(bbox_head=dict(loss_cls=dict(type="CrossEntropyLoss", use_sigmoid=True)))), "classification loss"),
+        (
+            dict(roi_head=dict(bbox_head=dict(loss_cls=dict(type="CrossEntropyLoss", use_sigmoid=True)))),
+            "classification loss",
+        ),
     ],
 )
 def test_other_settings_use_the_stock_code(changes, reason):

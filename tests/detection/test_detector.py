@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from building import FOG_CCTF, model_and_batch, stage_config
+from miniatures import save_image
 from mmengine.dataset import pseudo_collate
 from mmengine.optim import OptimWrapper
 from mmengine.structures import InstanceData
 
-from building import FOG_CCTF, model_and_batch, stage_config
-from miniatures import save_image
 from mmda.detection import TeacherEMAHook
 from mmda.detection.step import STRONG, WEAK, Step
 from mmda.errors import InputError
@@ -37,7 +37,9 @@ def teacher_finds(model, *per_image):
 def trains(model, batch):
     losses = model(**batch, mode="loss")
     model.parse_losses(losses)[0].backward()
-    assert all(parameter.grad is not None and parameter.grad.isfinite().all() for parameter in model.student.parameters())
+    assert all(
+        parameter.grad is not None and parameter.grad.isfinite().all() for parameter in model.student.parameters()
+    )
     assert all(parameter.grad is None for parameter in model.teacher.parameters())
     return {key: value.item() for key, value in losses.items()}
 
@@ -109,7 +111,10 @@ def test_mmdets_own_pipelines_and_detector_work_with_a_flipped_strong_view(fog):
         return DATASETS.build(dict(type="mmda.BoxedImages", path=fog / path, pipeline=pipeline))[0]
 
     flipped = [dict(type="RandomFlip", prob=1.0), pack]
-    samples = [first_sample("clear/train.json", sup=pack), first_sample("foggy/train.json", **{WEAK: pack, STRONG: flipped})]
+    samples = [
+        first_sample("clear/train.json", sup=pack),
+        first_sample("foggy/train.json", **{WEAK: pack, STRONG: flipped}),
+    ]
     model = MODELS.build(cfg.model)
     model.init_weights()
     batch = model.data_preprocessor(pseudo_collate(samples), training=True)

@@ -1,6 +1,6 @@
 import pytest
-
 from building import FOG_CCTF, stage_config
+
 from mmda.engine.config import overlay, resolve
 from mmda.errors import InputError
 

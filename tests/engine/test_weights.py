@@ -4,14 +4,14 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
+from miniatures import CONFIGS
 from mmengine.logging import HistoryBuffer
 
-from miniatures import CONFIGS
 from mmda.engine.checkpoints import read_weights
-from mmda.files import atomic
 from mmda.engine.config import read_config
 from mmda.engine.pretrained import load_pretrained
 from mmda.errors import InputError
+from mmda.files import atomic
 from mmda.registry import MODELS
 
 

@@ -23,7 +23,7 @@ def test_mmd_is_equation_4(m, n, offset):
 
     def mean_kernel(one, other):
         widths = [typical * 2**power for power in range(-2, 3)]
-        return statistics.mean(sum(math.exp(-math.dist(a, b) ** 2 / w) for w in widths) for a in one for b in other)
+        return statistics.mean(sum(math.exp(-(math.dist(a, b) ** 2) / w) for w in widths) for a in one for b in other)
 
     expected = mean_kernel(rows[0], rows[0]) + mean_kernel(rows[1], rows[1]) - 2 * mean_kernel(*rows)
     assert ops.squared_mmd(first, second).item() == pytest.approx(expected, abs=1e-3)

@@ -46,7 +46,9 @@ def test_zero_amplitudes_have_phase_zero(level):
 def test_a_target_of_another_size_counts_as_resampled(size):
     def waves(height, width):
         y, x = torch.meshgrid(torch.arange(height) / height, torch.arange(width) / width, indexing="ij")
-        return (100 + 40 * torch.cos(2 * torch.pi * (2 * y + x)) + 20 * torch.sin(6 * torch.pi * x)).expand(1, 3, -1, -1)
+        return (100 + 40 * torch.cos(2 * torch.pi * (2 * y + x)) + 20 * torch.sin(6 * torch.pi * x)).expand(
+            1, 3, -1, -1
+        )
 
     source = images(2, 3, 45, 50)[0]
     assert (fourier_mix(source, waves(*size), 0.2) - reference(source, waves(45, 50), 0.2)).abs().max() < 0.01

@@ -35,7 +35,10 @@ def test_changed_share_counts_the_pixels_of_a_box(x, y, width, height):
     box = torch.tensor([[x, y, x + width, y + height]])
     x1, y1, x2, y2 = box[0].tolist()
     crop = (first - second)[:, int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)]
-    torch.testing.assert_close(changed_share(first[None], second[None], torch.cat([torch.zeros(1, 1), box], 1), 40)[0], (crop.abs() > 40).float().mean())
+    torch.testing.assert_close(
+        changed_share(first[None], second[None], torch.cat([torch.zeros(1, 1), box], 1), 40)[0],
+        (crop.abs() > 40).float().mean(),
+    )
 
 
 def test_projection_is_exact_under_autocast():

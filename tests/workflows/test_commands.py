@@ -5,17 +5,17 @@ import html
 import json
 import shutil
 
+import miniatures
 import numpy as np
 import onnxruntime
 import pytest
 import torch
 import torchvision
+from miniatures import save_image
 from mmdet.apis import DetInferencer
 from PIL import Image
 
-import miniatures
 import mmda
-from miniatures import save_image
 from mmda.cli import doctor, train
 from mmda.cli.main import main
 from mmda.data.synthetic.fog import write_scenes
@@ -72,7 +72,9 @@ def test_the_counting_report(counter):
 def test_the_saved_recipe_is_short_and_can_be_inherited(detector, tmp_path):
     assert len((detector / "recipe.py").read_text().splitlines()) < 30
     backends = "visualizer = dict(vis_backends=[dict(type='TensorboardVisBackend')])"
-    (tmp_path / "mine.py").write_text(f"_base_ = {str(detector / 'recipe.py')!r}\ndatasets = dict(test=None)\n{backends}\n")
+    (tmp_path / "mine.py").write_text(
+        f"_base_ = {str(detector / 'recipe.py')!r}\ndatasets = dict(test=None)\n{backends}\n"
+    )
     train.main([str(tmp_path / "mine.py"), "--smoke", f"--work-dir={tmp_path}"])
     assert json.loads((tmp_path / "results.json").read_text())["metrics"] == {}
     assert list(tmp_path.glob("adapt/*/vis_data/events.out.tfevents.*"))
@@ -126,7 +128,9 @@ def test_an_exported_counter_predicts_the_same_everywhere(counter, tmp_path):
     command("export", counter, "--out", tmp_path / "out")
     (expected,) = mmda.Predictor(counter)(image)
     assert mmda.Predictor(tmp_path / "out")(image) == [expected]
-    (count,) = onnxruntime.InferenceSession(tmp_path / "out/model.onnx").run(None, dict(image=np.asarray(Image.open(image))))
+    (count,) = onnxruntime.InferenceSession(tmp_path / "out/model.onnx").run(
+        None, dict(image=np.asarray(Image.open(image)))
+    )
     assert count == pytest.approx(expected.count, rel=1e-3)
 
 
@@ -136,7 +140,9 @@ def test_the_problems_of_all_datasets_come_together_before_training(images, tmp_
     target = shutil.copytree(images, tmp_path / "target")
     (target / "c.png").write_bytes(b"")
     with pytest.raises(SystemExit, match=r"(?s)2\.png: no such image.*c\.png: unreadable.*absent\.json does not exist"):
-        command("detect", "--source", source, "--target", target, "--val", "absent.json", "--work-dir", tmp_path / "run")
+        command(
+            "detect", "--source", source, "--target", target, "--val", "absent.json", "--work-dir", tmp_path / "run"
+        )
     assert not (tmp_path / "run").exists()
 
 

@@ -3,12 +3,12 @@
 import json
 import shutil
 
+import miniatures
 import pytest
 import torch
+from miniatures import CONFIGS
 from mmengine.config import ConfigDict
 
-import miniatures
-from miniatures import CONFIGS
 from mmda.cli import train
 from mmda.data.synthetic.cells import write_cells
 from mmda.engine.config import read_config
@@ -20,7 +20,9 @@ BENCHMARKS = sorted((CONFIGS / "_base_/benchmarks").glob("*.py"))
 
 
 def objects(*names, prefix=""):
-    return {f"{prefix}{i}.jpg": [(name, 10 * n + 4, 8, 10 * n + 40, 50) for n, name in enumerate(names)] for i in range(4)}
+    return {
+        f"{prefix}{i}.jpg": [(name, 10 * n + 4, 8, 10 * n + 40, 50) for n, name in enumerate(names)] for i in range(4)
+    }
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +42,19 @@ def home(tmp_path_factory, cityscapes, fog, cells):
     miniatures.kitti(data / "kitti", objects("Car", "Van"))
     for split in ("train", "val"):
         miniatures.bdd(data / "bdd100k", objects("pedestrian", "traffic light") | objects("car", prefix="night"), split)
-    for domain in ("blood/pbc", "blood/bccd", "blood/raabin", "nuclei/stained", "nuclei/fluorescence", "nuclei/simulated"):
+    for domain in (
+        "blood/pbc",
+        "blood/bccd",
+        "blood/raabin",
+        "nuclei/stained",
+        "nuclei/fluorescence",
+        "nuclei/simulated",
+    ):
         for split in ("train", "test"):
             miniatures.coco(data / domain, objects("cell"), f"{split}.json", f"images/{split}")
-            miniatures.write(data / domain / f"counts_{split}.csv", "".join(f"images/{split}/{i}.jpg,{i}\n" for i in range(4)))
+            miniatures.write(
+                data / domain / f"counts_{split}.csv", "".join(f"images/{split}/{i}.jpg,{i}\n" for i in range(4))
+            )
     miniatures.ucsd(data / "ucsd")
     miniatures.leaves(data / "leaves")
     return home
@@ -66,7 +77,9 @@ def test_every_benchmark_trains(benchmark, home, tmp_path, monkeypatch):
     detects = "ap_rule" in read_config(benchmark)
     parts = ["detectors/faster-rcnn_r18", "methods/cctf", "runtime/detection_laptop"]
     parts = parts if detects else ["regressors/r18", "methods/label_gap", "runtime/counting_laptop"]
-    recipe = miniatures.write(tmp_path / "recipe.py", f"_base_ = {[str(benchmark), *(f'mmda::_base_/{p}.py' for p in parts)]}")
+    recipe = miniatures.write(
+        tmp_path / "recipe.py", f"_base_ = {[str(benchmark), *(f'mmda::_base_/{p}.py' for p in parts)]}"
+    )
     train.main([str(recipe), "--smoke", f"--work-dir={tmp_path}", "--cfg-options", "pretrained=None", "k=2"])
     assert ("AP50" if detects else "MSE") in json.loads((tmp_path / "results.json").read_text())["metrics"]
     assert len(benchmark.read_text().splitlines()) <= 15

@@ -8,7 +8,6 @@ import sysconfig
 import venv
 
 import pytest
-
 from miniatures import REPO
 
 CONFIG = "configs/cctf/faster-rcnn_vgg16_city2foggy.py"

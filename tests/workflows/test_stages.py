@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 import torch
-
 from building import FOG_CCTF
 from miniatures import CONFIGS
+
 from mmda.cli import test, train
 from mmda.detection import TeacherEMAHook
 from mmda.engine.checkpoints import read_weights
@@ -58,7 +58,9 @@ def test_finished_stages_are_skipped_and_can_be_shared(finished, fog, tmp_path):
     folder, results = finished
     assert run(fog, folder) == results
     changes = [f"stages.burn_in.work_dir={folder / 'burn_in'}", "model.objectives.contrastive=None"]
-    assert run(fog, tmp_path, options=changes)["stages"]["burn_in"]["seconds"] == results["stages"]["burn_in"]["seconds"]
+    assert (
+        run(fog, tmp_path, options=changes)["stages"]["burn_in"]["seconds"] == results["stages"]["burn_in"]["seconds"]
+    )
     assert not (tmp_path / "burn_in").exists()
     assert "contrastive.loss" not in next(tmp_path.glob("adapt/*/*.log")).read_text()
 

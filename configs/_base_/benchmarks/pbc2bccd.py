@@ -7,7 +7,7 @@ datasets = dict(
     oracle=dict(_use_="labelled", path="bccd/train.json"),
     test=dict(_use_="labelled", path="bccd/test.json"),
 )
-data_help = """Get TXL-PBC from https://github.com/lugan113/TXL-PBC_Dataset and split it by image width: pbc is 360 or 366
-pixels wide and bccd 640. Its train set is train; its val and test sets are test. Each domain needs, under the data root:
-  DOMAIN/images/{train,test}/*.jpg
-  DOMAIN/{train,test}.json  (COCO)"""
+data_help = """Get TXL-PBC from https://github.com/lugan113/TXL-PBC_Dataset and split it by image width: pbc is 360 or
+366 pixels wide and bccd 640. Its train set is train; its val and test sets are test.
+Under the data root, for each domain:
+  DOMAIN/images/{train,test}/*.jpg  DOMAIN/{train,test}.json (COCO)"""

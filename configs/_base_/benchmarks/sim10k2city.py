@@ -8,6 +8,7 @@ datasets = dict(
     oracle=dict(_use_="cars", format="cityscapes", path="cityscapes/leftImg8bit/train"),
     test=dict(_use_="datasets.oracle", path="cityscapes/leftImg8bit/val"),
 )
-data_help = """Get Sim10k from https://fcav.engin.umich.edu/projects/driving-in-the-matrix, KITTI's object images and labels
-from https://www.cvlibs.net/datasets/kitti and Cityscapes from https://www.cityscapes-dataset.com. Under the data root:
-  sim10k/VOC2012/{JPEGImages,Annotations,ImageSets} or kitti/training/{image_2,label_2}; cityscapes/{leftImg8bit,gtFine}"""
+data_help = """Get Sim10k from https://fcav.engin.umich.edu/projects/driving-in-the-matrix, KITTI's object data from
+https://www.cvlibs.net/datasets/kitti and Cityscapes from https://www.cityscapes-dataset.com. Under the data root:
+  sim10k/VOC2012/{JPEGImages,Annotations,ImageSets} or kitti/training/{image_2,label_2}
+  cityscapes/{leftImg8bit,gtFine}"""

@@ -8,9 +8,13 @@ detector = dict(
     neck=dict(in_channels=[256, 512, 1024, 2048], out_channels=256, num_outs=5),
     rpn_head=dict(in_channels=256, feat_channels=256, anchor_generator=dict(scales=[8], strides=[4, 8, 16, 32, 64])),
     roi_head=dict(
-        bbox_roi_extractor=dict(roi_layer=dict(sampling_ratio=0), out_channels=256, featmap_strides=[4, 8, 16, 32], finest_scale=56),
+        bbox_roi_extractor=dict(
+            roi_layer=dict(sampling_ratio=0), out_channels=256, featmap_strides=[4, 8, 16, 32], finest_scale=56
+        ),
         bbox_head=dict(in_channels=256, fc_out_channels=1024),
     ),
-    train_cfg=dict(rpn_proposal=dict(nms_pre=2000, max_per_img=1000), rcnn=dict(sampler=dict(num=512, pos_fraction=0.25))),
+    train_cfg=dict(
+        rpn_proposal=dict(nms_pre=2000, max_per_img=1000), rcnn=dict(sampler=dict(num=512, pos_fraction=0.25))
+    ),
     test_cfg=dict(rpn=dict(nms_pre=1000, max_per_img=1000), rcnn=dict(max_per_img=100)),
 )

@@ -23,7 +23,7 @@ train_dataloader = dict(
 )
 predict_pipeline = [dict(type="mmda.LoadImage"), dict(_use_="resize"), dict(type="PackDetInputs")]
 test_dataloader = dict(
-    batch_size=1,  # Padding to a neighbour's size would change the detections.
+    batch_size=dict(_use_="batch_size"),
     num_workers=dict(_use_="num_workers"),
     sampler=dict(type="DefaultSampler", shuffle=False),
     dataset=dict(

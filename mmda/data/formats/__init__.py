@@ -45,7 +45,9 @@ def read(path: Path, format: str | None = None, *, split: str = "train", **optio
         raise InputError(f"Unknown format {format!r}. Choose from: {', '.join(READERS)}.")
     accepted = list(inspect.signature(READERS[format]).parameters)[1:]
     if unknown := options.keys() - accepted:
-        raise InputError(f"The {format} format has no option {unknown.pop()!r}. It has: {', '.join(accepted) or 'none'}.")
+        raise InputError(
+            f"The {format} format has no option {unknown.pop()!r}. It has: {', '.join(accepted) or 'none'}."
+        )
     annotations = check(READERS[format](path, **options, **({"split": split} if "split" in accepted else {})))
     annotations.format = format
     return annotations
@@ -66,7 +68,9 @@ def infer_format(path: Path) -> str:
 
 def _folder_format(path: Path) -> str:
     if child(path, "gtFine"):
-        raise InputError(f"{path} is a Cityscapes root. Name one split of it, such as {path / 'leftImg8bit' / 'train'}.")
+        raise InputError(
+            f"{path} is a Cityscapes root. Name one split of it, such as {path / 'leftImg8bit' / 'train'}."
+        )
     if path.parent.name.startswith("leftImg8bit") and child(path.parent.parent, "gtFine"):
         return "cityscapes"
     if child(path, "data.yaml", "data.yml"):

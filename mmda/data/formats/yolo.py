@@ -37,7 +37,9 @@ def read(path: Path, split: str = "train") -> Annotations:
                     with annotations.noting_problems(f"{file}, line {number}"):
                         record.boxes.append(_box(line, names))
     if annotations.records and not label_files:
-        annotations.problems.append(f"{path}: no label files, in a 'labels' folder beside 'images' or beside the images")
+        annotations.problems.append(
+            f"{path}: no label files, in a 'labels' folder beside 'images' or beside the images"
+        )
     elif unlabelled := len(annotations.records) - label_files:
         annotations.notes.append(f"{unlabelled} image(s) have no label file, and so no objects")
     return annotations

@@ -59,7 +59,9 @@ def render(domain: str, index: int, seed: int = 0) -> tuple[np.ndarray, int]:
             cells = _paint(rng, centres, _shapes(radius * size, is_nucleus, seed))
             autofluorescence = rng.uniform(0, 0.1) * _value_noise(rng, _SIDE, range(2, 4), 1)
             sensor = 0.01 * rng.standard_normal((_SIDE, _SIDE), np.float32)
-            image[..., channel] = (255 * (rng.uniform(0.5, 0.9) * cells + light + autofluorescence + sensor)).clip(0, 255)
+            image[..., channel] = (255 * (rng.uniform(0.5, 0.9) * cells + light + autofluorescence + sensor)).clip(
+                0, 255
+            )
     return image, len(centres)
 
 
@@ -69,9 +71,10 @@ def _place(rng: np.random.Generator, count: int, spacing: float) -> np.ndarray:
     clustered = rng.uniform(0, _SIDE, (3, 2))[rng.integers(3, size=tries)] + rng.normal(0, 0.05 * _SIDE, (tries, 2))
     points = np.where(rng.random((tries, 1)) < 0.1, clustered, rng.uniform(0, _SIDE, (tries, 2))).round()
     free = ((points >= 0) & (points < _SIDE)).all(1)
-    positions, placed = points @ [1, 1j], []
+    positions = points @ [1, 1j]
+    placed: list[int] = []
     while len(placed) < count and free.any():
-        placed.append(free.argmax())
+        placed.append(int(free.argmax()))
         free &= np.abs(positions - positions[placed[-1]]) >= spacing
     return points[placed].astype(int)
 

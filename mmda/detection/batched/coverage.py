@@ -1,6 +1,7 @@
 """Which Faster R-CNN configs the batched code covers."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from mmdet.models import FasterRCNN
 
@@ -26,9 +27,13 @@ def uncovered_parts(detector: FasterRCNN) -> Iterator[str]:
         yield from _foreign(coder, head.loss_cls, head.loss_bbox)
         if head.reg_decoded_bbox or any(coder.means) or coder.add_ctr_clamp or not coder.clip_border:
             yield "box coding"
-    training = detector.train_cfg or {}
+    training: Any = detector.train_cfg or {}
     for cfg in (detector.test_cfg.rpn, detector.test_cfg.rcnn, training.get("rpn_proposal", detector.test_cfg.rpn)):
-        if cfg.nms.keys() != {"type", "iou_threshold"} or cfg.nms.type != "nms" or min(cfg.get("nms_pre", 1), cfg.max_per_img) < 1:
+        if (
+            cfg.nms.keys() != {"type", "iou_threshold"}
+            or cfg.nms.type != "nms"
+            or min(cfg.get("nms_pre", 1), cfg.max_per_img) < 1
+        ):
             yield "NMS settings"
     if training:
         if training.rpn.allowed_border >= 0 or max(training.rpn.pos_weight, training.rcnn.pos_weight) > 0:

@@ -46,7 +46,10 @@ class BatchedFasterRCNN(FasterRCNN):
         found = roi.detections(self.roi_head, features, proposals, sizes, self.roi_head.test_cfg)
         boxes = found.boxes
         if rescale:
-            boxes = boxes * upload([[1 / s for s in sample.scale_factor] * 2 for sample in batch_data_samples], boxes)[:, None]
+            boxes = (
+                boxes
+                * upload([[1 / s for s in sample.scale_factor] * 2 for sample in batch_data_samples], boxes)[:, None]
+            )
         rows = zip(batch_data_samples, boxes, found.scores, found.labels, found.valid.sum(1).tolist(), strict=True)
         for sample, corners, scores, labels, n in rows:
             sample.pred_instances = InstanceData(bboxes=corners[:n], scores=scores[:n], labels=labels[:n])

@@ -77,3 +77,8 @@ def draw_samples(priors: Tensor, usable: Tensor, truth: Padded, assigner: Any, s
 
 def decoded(priors: Tensor, deltas: Tensor, head: Any) -> Tensor:
     return boxes.decode(priors, deltas * upload(head.bbox_coder.stds, deltas))
+
+
+def box_loss(head: Any, deltas: Tensor, targets: Tensor, mask: Tensor, count: Tensor) -> Tensor:
+    """Masks the inputs, because mmdet's losses wait for the device to inspect any weights that they are given."""
+    return head.loss_bbox(deltas * mask, targets * mask, avg_factor=count)

@@ -7,13 +7,15 @@ import torch
 from mmdet.models import StandardRoIHead
 from torch import Tensor
 
-from mmda.detection.batched.padded import Padded, decoded, draw_samples
+from mmda.detection.batched.padded import Padded, box_loss, decoded, draw_samples
 from mmda.detection.heads import ConsistentBBoxHead, class_deltas
 from mmda.ops.boxes import clip
 from mmda.ops.nms import batch_nms, take
 
 
-def losses(roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: Padded, truth: Padded) -> dict[str, Tensor]:
+def losses(
+    roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: Padded, truth: Padded
+) -> dict[str, Tensor]:
     head = roi_head.bbox_head
     drawn = draw_samples(proposals.boxes, proposals.valid, truth, roi_head.bbox_assigner, roi_head.bbox_sampler, head)
     rois = as_rois(drawn.priors)
@@ -23,11 +25,13 @@ def losses(roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: P
     count = drawn.weights.sum().clamp(min=1)
     return dict(
         loss_cls=head.loss_cls(logits, drawn.labels, drawn.weights, avg_factor=count),
-        loss_bbox=head.loss_bbox(class_deltas(deltas, drawn.labels), drawn.deltas, drawn.delta_weights, avg_factor=count),
+        loss_bbox=box_loss(head, class_deltas(deltas, drawn.labels), drawn.deltas, drawn.delta_weights, count),
     )
 
 
-def detections(roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: Padded, sizes: Tensor, cfg: Any) -> Padded:
+def detections(
+    roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: Padded, sizes: Tensor, cfg: Any
+) -> Padded:
     head = roi_head.bbox_head
     logits, deltas = head(_pooled(roi_head.bbox_roi_extractor, features, as_rois(proposals.boxes)))
     boxes, scores = class_boxes(head, proposals.boxes, logits, deltas, sizes)
@@ -42,7 +46,9 @@ def class_boxes(head: Any, priors: Tensor, logits: Tensor, deltas: Tensor, sizes
     batch, classes = len(priors), head.num_classes
     scores = head.loss_cls.get_activation(logits) if head.custom_cls_channels else logits.softmax(-1)
     boxes = decoded(priors[:, :, None], deltas.reshape(batch, -1, deltas.shape[1] // 4, 4), head)
-    return clip(boxes.expand(-1, -1, classes, -1).reshape(batch, -1, 4), sizes), scores[:, :-1].reshape(batch, -1, classes)
+    return clip(boxes.expand(-1, -1, classes, -1).reshape(batch, -1, 4), sizes), scores[:, :-1].reshape(
+        batch, -1, classes
+    )
 
 
 def as_rois(boxes: Tensor) -> Tensor:
@@ -57,5 +63,7 @@ def _pooled(extractor: Any, features: tuple[Tensor, ...], rois: Tensor) -> Tenso
         return layers[0](features[0], rois)
     levels, order = extractor.map_roi_levels(rois, len(layers)).sort(stable=True)
     counts = (levels[:, None] == torch.arange(len(layers), device=rois.device)).sum(0).tolist()
-    pooled = [layer(level, part) for layer, level, part in zip(layers, features, rois[order].split(counts), strict=False)]
+    pooled = [
+        layer(level, part) for layer, level, part in zip(layers, features, rois[order].split(counts), strict=False)
+    ]
     return torch.cat(pooled).index_select(0, order.argsort())

@@ -7,7 +7,7 @@ import torch
 from mmdet.models import RPNHead
 from torch import Tensor
 
-from mmda.detection.batched.padded import Padded, decoded, draw_samples
+from mmda.detection.batched.padded import Padded, box_loss, decoded, draw_samples
 from mmda.ops.boxes import clip
 from mmda.ops.nms import batch_nms, take
 from mmda.ops.transfer import upload
@@ -46,10 +46,13 @@ def losses(head: RPNHead, pyramid: list[Level], truth: Padded, padded_sizes: Ten
     # mmdet counts at least one foreground and one background anchor an image.
     positives = drawn.delta_weights[:, 0].view_as(drawn.chosen).sum(1)
     count = (positives.clamp(min=1) + (drawn.weights.view_as(drawn.chosen).sum(1) - positives).clamp(min=1)).sum()
-    logits, deltas = logits.gather(1, drawn.chosen).view(-1, 1), deltas.gather(1, drawn.chosen[..., None].expand(-1, -1, 4))
+    logits, deltas = (
+        logits.gather(1, drawn.chosen).view(-1, 1),
+        deltas.gather(1, drawn.chosen[..., None].expand(-1, -1, 4)),
+    )
     return dict(
         loss_rpn_cls=head.loss_cls(logits, drawn.delta_weights[:, :1], drawn.weights[:, None], avg_factor=count),
-        loss_rpn_bbox=head.loss_bbox(deltas.view(-1, 4), drawn.deltas, drawn.delta_weights, avg_factor=count),
+        loss_rpn_bbox=box_loss(head, deltas.view(-1, 4), drawn.deltas, drawn.delta_weights, count),
     )
 
 

@@ -44,8 +44,13 @@ class ObjectContrastiveLoss(nn.Module):
         if self.cut_off_share is not None:
             (kept,) = (self.changed(step, weak) <= self.cut_off_share).nonzero(as_tuple=True)
             strong, weak, labels = strong[kept], weak[kept], labels[kept]
-        student, teacher = _pooled(step, step.model.student, STRONG, strong), _pooled(step, step.model.teacher, WEAK, weak)
-        levels = [object_contrastive_loss(*pair, labels, self.temperature) for pair in zip(student, teacher, strict=True)]
+        student, teacher = (
+            _pooled(step, step.model.student, STRONG, strong),
+            _pooled(step, step.model.teacher, WEAK, weak),
+        )
+        levels = [
+            object_contrastive_loss(*pair, labels, self.temperature) for pair in zip(student, teacher, strict=True)
+        ]
         return {"loss": self.weight * torch.stack(levels).sum()}
 
     def changed(self, step: Step, rois: Tensor) -> Tensor:
@@ -59,7 +64,10 @@ class ObjectContrastiveLoss(nn.Module):
 def _pooled(step: Step, network: nn.Module, view: str, rois: Tensor) -> list[Tensor]:
     maps = step.features(network, view).backbone
     strides = [2 ** round(math.log2(step.inputs[view].shape[-1] / level.shape[-1])) for level in maps]
-    return [roi_align(level.float(), rois, 1, 1 / stride, aligned=True).flatten(1) for level, stride in zip(maps, strides, strict=True)]
+    return [
+        roi_align(level.float(), rois, 1, 1 / stride, aligned=True).flatten(1)
+        for level, stride in zip(maps, strides, strict=True)
+    ]
 
 
 def _resampled(images: Tensor, matrices: Tensor, height: int, width: int) -> Tensor:

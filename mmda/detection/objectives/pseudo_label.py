@@ -31,7 +31,9 @@ class PseudoLabelLoss(nn.Module):
 
     def forward(self, step: Step) -> dict[str, Tensor]:
         found = step.pseudo_labels
-        per_image = zip(step.samples[STRONG], found.boxes.split(found.counts), found.labels.split(found.counts), strict=True)
+        per_image = zip(
+            step.samples[STRONG], found.boxes.split(found.counts), found.labels.split(found.counts), strict=True
+        )
         samples = [
             DetDataSample(metainfo=view.metainfo, gt_instances=InstanceData(bboxes=boxes, labels=labels))
             for view, boxes, labels in per_image
