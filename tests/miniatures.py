@@ -146,3 +146,11 @@ def bdd(root, objects, split="train"):
         time = "night" if file.startswith("night") else "daytime"
         frames.append(dict(name=file, attributes=dict(timeofday=time), **(dict(labels=labels) if labels else {})))
     return write(root / f"labels/det_20/det_{split}.json", json.dumps(frames))
+
+
+def real_pairs(root):
+    for domain in ["blood/pbc", "blood/bccd", "blood/raabin", "nuclei/stained", "nuclei/fluorescence", "nuclei/simulated"]:
+        for split in ("train", "test"):
+            objects = {f"{i}.jpg": [("cell", 4, 8, 40, 50)] for i in range(6)}
+            coco(root / domain, objects, f"{split}.json", f"images/{split}")
+            write(root / domain / f"counts_{split}.csv", "".join(f"images/{split}/{i}.jpg,{i}\n" for i in range(6)))

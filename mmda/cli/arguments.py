@@ -1,6 +1,7 @@
 """What the commands share: their training options, and how they fail."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -43,6 +44,8 @@ def config_options(args: argparse.Namespace) -> dict[str, Any]:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script, and the terminal not.
     try:
         yield
     except InputError as error:

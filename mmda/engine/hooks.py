@@ -1,5 +1,6 @@
 """Hooks that any stage may use."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from mmengine.hooks import Hook, LoggerHook, RuntimeInfoHook
 from mmengine.runner import Runner
 
 from mmda.engine.runners import model_of
+from mmda.errors import InputError
 from mmda.registry import HOOKS
 
 
@@ -27,7 +29,10 @@ class CompileHook(Hook):
 
 @HOOKS.register_module()
 class DeferredInfoHook(RuntimeInfoHook):
-    """Reads the steps' logged values from the device only when they are printed, all in one wait."""
+    """Reads the steps' logged values from the device only when they are printed, all in one wait.
+
+    A loss that is not finite stops the run there.
+    """
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
@@ -42,5 +47,7 @@ class DeferredInfoHook(RuntimeInfoHook):
         if self.pending and (printed or self.is_last_train_iter(runner)):
             keys, values = zip(*self.pending, strict=True)
             for key, value in zip(keys, torch.stack([v.to(values[0].device) for v in values]).tolist(), strict=True):
+                if "loss" in key and key != "loss" and not math.isfinite(value):
+                    raise InputError(f"Training diverged: {key} is {value}. Lower the learning rate or that weight.")
                 runner.message_hub.update_scalar(f"train/{key}", value)
             self.pending = []

@@ -113,6 +113,14 @@ def test_other_json_is_refused_plainly(tmp_path, text):
         formats.read(tmp_path / "a.json").raise_problems()
 
 
+def test_class_names_are_trimmed_and_must_exist(tmp_path):
+    path = miniatures.coco(tmp_path, OBJECTS)
+    edit(path, '"cat"', '" cat "')
+    assert boxes(formats.read(path)) == OBJECTS
+    edit(path, '"no"', "null")
+    assert "category 2: a class has no name" in formats.read(path).problems[0]
+
+
 def test_classes_match_by_name_and_none_is_dropped_silently(tmp_path):
     path = miniatures.coco(tmp_path, OBJECTS)
 

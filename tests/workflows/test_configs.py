@@ -42,19 +42,7 @@ def home(tmp_path_factory, cityscapes, fog, cells):
     miniatures.kitti(data / "kitti", objects("Car", "Van"))
     for split in ("train", "val"):
         miniatures.bdd(data / "bdd100k", objects("pedestrian", "traffic light") | objects("car", prefix="night"), split)
-    for domain in (
-        "blood/pbc",
-        "blood/bccd",
-        "blood/raabin",
-        "nuclei/stained",
-        "nuclei/fluorescence",
-        "nuclei/simulated",
-    ):
-        for split in ("train", "test"):
-            miniatures.coco(data / domain, objects("cell"), f"{split}.json", f"images/{split}")
-            miniatures.write(
-                data / domain / f"counts_{split}.csv", "".join(f"images/{split}/{i}.jpg,{i}\n" for i in range(4))
-            )
+    miniatures.real_pairs(data)
     miniatures.ucsd(data / "ucsd")
     miniatures.leaves(data / "leaves")
     return home

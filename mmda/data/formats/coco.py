@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.formats.text import image_path, read_json, stated_size
+from mmda.data.formats.text import class_name, image_path, read_json, stated_size
 from mmda.errors import InputError
 
 
@@ -18,7 +18,8 @@ def read(path: Path, images: str = "") -> Annotations:
     records: dict[str, Record] = {}
     for number, category in enumerate(content["categories"], start=1):
         with annotations.noting_problems(f"{path}, category {number}"):
-            if names.setdefault(str(category["id"]), str(category["name"])) != str(category["name"]):
+            name = class_name(category["name"])
+            if names.setdefault(str(category["id"]), name) != name:
                 raise ValueError(f"duplicate id {category['id']}")
     for number, image in enumerate(content["images"], start=1):
         with annotations.noting_problems(f"{path}, image {number}"):

@@ -53,3 +53,10 @@ def by_stem(files: list[str], folder: Path) -> dict[str, str]:
         if (first := stems.setdefault(os.path.splitext(os.path.relpath(file, folder))[0], file)) != file:
             raise InputError(f"{first} and {file} differ only in their ending, so their labels cannot be told apart.")
     return stems
+
+
+def class_name(value: Any) -> str:
+    name = "" if value is None else str(value).strip()
+    if not name:
+        raise ValueError("a class has no name")
+    return name

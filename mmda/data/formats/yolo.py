@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.formats.text import child, image_path, read_lines, read_text
+from mmda.data.formats.text import child, class_name, image_path, read_lines, read_text
 from mmda.data.images import list_files
 from mmda.errors import InputError, MissingDataError
 
@@ -23,7 +23,10 @@ def read(path: Path, split: str = "train") -> Annotations:
         raise InputError(f"{path}: a YOLO data file needs 'names' and {split!r}.")
     names = content["names"]
     names = names if isinstance(names, dict) else {str(index): name for index, name in enumerate(names)}
-    annotations = Annotations(path, [str(name) for name in names.values()])
+    annotations = Annotations(path)
+    with annotations.noting_problems(str(path)):
+        names = {index: class_name(name) for index, name in names.items()}
+        annotations.classes = list(names.values())
 
     entries = content[split] if isinstance(content[split], list) else [content[split]]
     root = Path(image_path(path.parent, content.get("path", "")))

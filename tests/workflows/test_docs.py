@@ -1,0 +1,66 @@
+"""Runs the commands and code of the README and the docs, in order, on miniature data and as smoke runs."""
+
+import re
+import runpy
+import shlex
+
+import miniatures
+import pytest
+import torch
+import torchvision
+from miniatures import CONFIGS, REPO
+
+from mmda.cli import main, test, train
+
+PAGES = [page for page in [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))] if "```" in page.read_text()]
+SHORTENED = {"detect", "count", "demo"}
+
+
+def run_command(words, weights):
+    match words:
+        case ["python", "-m", "mmda", "gap", *rest]:
+            main.main(["gap", *rest, "--pretrained", weights])
+        case ["python", "-m", "mmda", "cells", *rest]:
+            main.main(["cells", *rest, "--images", "100"])
+        case ["python", "-m", "mmda", name, *rest]:
+            main.main([name, *rest, *(["--smoke"] if name in SHORTENED else [])])
+        case ["mim", "train", "mmda", *rest] | ["PYTHONPATH=.", "mim", "train", "mmda", *rest]:
+            train.main([*rest, "--smoke"])
+        case ["mim", "test", "mmda", config, "--checkpoint", *rest]:
+            test.main([config, *rest, "--smoke"])
+        case ["make", "demo"]:
+            main.main(["demo", "--smoke"])
+        case ["make", "test" | "install"] | ["source", _] | ["pip", "install", "."]:
+            pass  # These are what runs this test, or are covered in test_installs.
+        case _:
+            pytest.fail(f"No way to run {words}")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch, cityscapes):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    miniatures.real_pairs(tmp_path / "data")
+    (tmp_path / "configs").symlink_to(CONFIGS)
+    (tmp_path / "data/cityscapes").symlink_to(cityscapes)
+    torch.save(torchvision.models.resnet18().state_dict(), tmp_path / "r18.pth")
+
+    for language, code in re.findall(r"(?s)```(bash|python)\n(.*?)```", page.read_text()):
+        if language == "bash":
+            for line in code.replace("\\\n", "").splitlines():
+                if words := shlex.split(line, comments=True):
+                    run_command(words, "r18.pth")
+        elif name := re.match(r"# (\w+\.py)\n", code):
+            (tmp_path / name[1]).write_text(code)
+        else:
+            runpy.run_path(miniatures.write(tmp_path / "snippet.py", code))
+    assert list(tmp_path.glob("*/**/report.html"))
+
+
+def test_the_reference_names_every_command_and_its_options(capsys):
+    reference = (REPO / "docs/commands.md").read_text()
+    for name in main._COMMANDS:
+        with pytest.raises(SystemExit):
+            main.main([name, "-h"])
+        options = set(re.findall(r"--[a-z-]+[a-z]", capsys.readouterr().out)) - {"--help"}
+        assert [part for part in (f"mmda {name}", *options) if part not in reference] == []
