@@ -13,6 +13,12 @@ from mmengine.config import DictAction
 from mmda.errors import InputError
 
 
+def seed(text: str) -> int:
+    if not 0 <= int(text) < 2**31:
+        raise argparse.ArgumentTypeError("a seed must be between 0 and 2147483647")
+    return int(text)
+
+
 def add_config_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool = False) -> None:
     parser.add_argument("--work-dir", required=needs_work_dir, help="the folder for logs, weights and results")
     parser.add_argument("--data-root", help="the folder that relative dataset paths start from")
@@ -22,8 +28,10 @@ def add_config_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool =
 
 def add_training_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool = False) -> None:
     add_config_arguments(parser, needs_work_dir)
-    parser.add_argument("--seed", type=int, help="the random seed (default: the config's, 0)")
-    parser.add_argument("--resume", action="store_true", help="continue the unfinished run in the work directory")
+    parser.add_argument("--seed", type=seed, help="the random seed (default: the config's, 0)")
+    parser.add_argument(
+        "--resume", nargs="?", const="auto", choices=["auto"], help="continue the unfinished run in the work directory"
+    )
 
 
 def add_launcher_arguments(parser: argparse.ArgumentParser) -> None:

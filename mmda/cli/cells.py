@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mmda.cli.arguments import seed
 from mmda.errors import InputError
 
 
@@ -12,14 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--domains", nargs="+", choices=["S", "T2", "T3"], default=["S", "T2", "T3"], help="default: all"
     )
     parser.add_argument("--images", type=int, default=60_000, help="in each domain (default: %(default)s)")
-    parser.add_argument("--seed", type=int, default=0, help="the random seed")
+    parser.add_argument("--seed", type=seed, default=0, help="the random seed")
 
 
 def run(args: argparse.Namespace) -> None:
     from mmda.data.synthetic.cells import write_cells
 
-    if args.images < 4 or args.seed < 0:
-        raise InputError("--images must be at least 4, to fill the three splits, and --seed at least 0.")
+    if args.images < 4:
+        raise InputError("--images must be at least 4, to fill the three splits.")
     if taken := [str(args.out / domain) for domain in args.domains if (args.out / domain).exists()]:
         raise InputError(f"{', '.join(taken)} already exists. Choose another --out.")
     for domain in args.domains:

@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> None:
     )
     read = read_datasets(args, datasets)
     detector, schedule, settings = recipe_for(read["source"].records, on_gpu=torch.cuda.is_available())
-    settings = dict(datasets=datasets, ap_rule="coco", **settings)
+    # The COCO rule would score only 100 boxes of a class in a crowded image.
+    settings = dict(datasets=datasets, ap_rule="voc", **settings)
     if args.class_map:
         settings["labelled"] = dict(class_map=list(args.class_map))
     run_recipe(args, [detector, f"methods/{args.method}", schedule], settings)

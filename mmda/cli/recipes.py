@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -28,35 +29,39 @@ def data_root(args: argparse.Namespace) -> str:
 def read_datasets(args: argparse.Namespace, datasets: Mapping[str, dict | None]) -> dict[str, Annotations]:
     """Read every dataset of the config's ``datasets`` entry, and raise the problems of all of them together."""
     read, errors = {}, []
-    for role, entry in datasets.items():
-        if entry:
-            try:
-                format = "folder" if entry["_use_"] == "unlabelled" else None
-                read[role] = formats.read(Path(data_root(args), entry["path"]), format, **entry.get("options", {}))
-                read[role].raise_problems()
-            except InputError as error:
-                errors.append(str(error))
-            else:
-                print(
-                    f"{role}: {len(read[role].records)} images, read as {read[role].format}",
-                    *read[role].notes,
-                    sep="; ",
-                )
+    for role, entry in overlay(datasets, _changes(args).get("datasets", {})).items():
+        if not entry:
+            continue
+        try:
+            format = entry.get("format", "folder" if entry.get("_use_") == "unlabelled" else None)
+            path = Path(data_root(args), os.path.expanduser(entry["path"]))
+            found = read[role] = formats.read(path, format, **entry.get("options", {}))
+            found.raise_problems()
+            print(f"{role}: {len(found.records)} images, read as {found.format}", *found.notes, sep="; ")
+        except InputError as error:
+            errors.append(str(error))
     if errors:
         raise InputError("\n".join(errors))
     return read
 
 
 def run_recipe(args: argparse.Namespace, bases: Sequence[str], settings: dict[str, Any]) -> None:
-    options, changes = config_options(args), Config()
-    changes.merge_from_dict({key: value for key, value in options.items() if key not in _NOT_PART_OF_THE_RECIPE})
-    entries = overlay(dict(_base_=[f"mmda::_base_/{base}.py" for base in bases], **settings), changes.to_dict())
+    entries = overlay(dict(_base_=[f"mmda::_base_/{base}.py" for base in bases], **settings), _changes(args))
     text = config_text(dict(entries, data_root=data_root(args)))
     cfg = parse_config(text)
-    cfg.merge_from_dict({key: options[key] for key in _NOT_PART_OF_THE_RECIPE if key in options})
+    cfg.merge_from_dict({key: value for key, value in config_options(args).items() if key in _NOT_PART_OF_THE_RECIPE})
 
-    runner, work_dir = StagedRunner(cfg, quiet=True), Path(args.work_dir)
-    print(f"Stages: {', '.join(stage.name for stage in runner.stages)}. The config is {work_dir / RECIPE}.", flush=True)
-    write_text(work_dir / RECIPE, text)
+    runner, recipe = StagedRunner(cfg, quiet=True), Path(args.work_dir, RECIPE)
+    print(f"Stages: {', '.join(stage.name for stage in runner.stages)}. The config is {recipe}.", flush=True)
+    if recipe.exists() and recipe.read_bytes() != text.encode():  # The user may have edited it.
+        spare = next(path for n in count(1) if not (path := recipe.with_name(f"recipe.{n}.py")).exists())
+        print(f"The recipe that was there is now {recipe.rename(spare)}.")
+    write_text(recipe, text)
     print(summary(runner.train()))
-    print(f"Report: {write_report(work_dir)}")
+    print(f"Report: {write_report(recipe.parent)}")
+
+
+def _changes(args: argparse.Namespace) -> dict[str, Any]:
+    changes = Config()
+    changes.merge_from_dict({k: value for k, value in config_options(args).items() if k not in _NOT_PART_OF_THE_RECIPE})
+    return changes.to_dict()

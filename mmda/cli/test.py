@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             metrics = cfg.test_evaluator if isinstance(cfg.test_evaluator, list) else [cfg.test_evaluator]
             cfg.test_evaluator = [*metrics, dict(type="DumpResults", out_file_path=args.out)]
         if args.show or args.show_dir:
+            if "Det" not in cfg.get("visualizer", {}).get("type", ""):
+                parser.error("this config cannot draw its test set; use `python -m mmda predict --draw`")
             drawing = dict(draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=args.show_dir)
             cfg.merge_from_dict({"default_hooks.visualization": dict(type="DetVisualizationHook", **drawing)})
 

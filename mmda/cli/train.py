@@ -24,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         options["auto_scale_lr.enable"] = True
     with arguments.plain_errors():
         cfg = read_config(args.config, options)
+        if args.auto_scale_lr and "base_batch_size" not in cfg.auto_scale_lr:
+            parser.error("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config")
         cfg.setdefault("work_dir", str(Path("work_dirs", Path(args.config).stem)))
 
         from mmengine.dist import is_main_process

@@ -5,9 +5,11 @@ import pickle
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import torch
+from mmengine.dist import get_world_size
 
 _MAX_BYTES = 32 * 2**30
 
@@ -15,13 +17,13 @@ _MAX_BYTES = 32 * 2**30
 class SampleCache:
     """Keeps samples in a nameless file under ``folder``, which goes when the process ends, however it ends.
 
-    It takes at most 32 GiB and a quarter of the free disk. Samples that do not fit are computed each time.
+    All ranks together take at most 32 GiB and a quarter of the free disk. What does not fit is computed each time.
     """
 
     def __init__(self, folder: str, slots: int) -> None:
         existing = next(path for path in (Path(folder).absolute() / "_").parents if path.is_dir())
         self.file = tempfile.TemporaryFile(dir=existing, buffering=0)  # noqa: SIM115
-        self.room = min(shutil.disk_usage(existing).free // 4, _MAX_BYTES)
+        self.room = min(shutil.disk_usage(existing).free // 4, _MAX_BYTES) // get_world_size()
         self.spans = torch.zeros(slots, 2, dtype=torch.long).share_memory_()
         self.lock = multiprocessing.Lock()  # Forked workers share the file's position.
 
@@ -38,7 +40,7 @@ class SampleCache:
             return pickle.loads(stored)
         sample = compute(slot)
         stored = pickle.dumps(sample)
-        with self.lock:
+        with self.lock, suppress(OSError):
             end = self.file.seek(0, 2)
             if end + len(stored) <= self.room and self.file.write(stored) == len(stored):
                 self.spans[slot] = torch.tensor([end, len(stored)])

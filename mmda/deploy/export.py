@@ -7,7 +7,7 @@ from mmda.deploy.onnx import write_onnx
 from mmda.deploy.trained import EXPORTED_WEIGHTS, Trained, load_trained
 from mmda.engine.checkpoints import save_weights
 from mmda.engine.config import config_text
-from mmda.engine.stages import CONFIG
+from mmda.engine.workdir import CONFIG
 from mmda.errors import InputError
 from mmda.files import write_text
 

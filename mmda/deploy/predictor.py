@@ -14,6 +14,7 @@ from mmengine.registry import DefaultScope
 from mmda.data import formats
 from mmda.data.appearance import same_size_groups
 from mmda.deploy.trained import load_trained
+from mmda.errors import InputError
 
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
 
@@ -47,7 +48,10 @@ class Predictor:
     ) -> None:
         trained = load_trained(Path(run), weights)
         self.classes = trained.classes
-        self.network = trained.network.to(device or get_device(), memory_format=torch.channels_last)
+        try:
+            self.network = trained.network.to(device or get_device(), memory_format=torch.channels_last)
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"Cannot use the device {device!r}: {error}") from None
         self.batch_size = batch_size
         with DefaultScope.overwrite_default_scope("mmda"):
             self.pipeline = Compose(trained.pipeline)

@@ -9,7 +9,7 @@ from mmengine.registry import DefaultScope
 
 from mmda.engine.checkpoints import load_weights, read_weights
 from mmda.engine.config import read_config
-from mmda.engine.stages import CONFIG, WEIGHTS
+from mmda.engine.workdir import CONFIG, WEIGHTS
 from mmda.errors import InputError
 from mmda.registry import MODELS
 
@@ -29,7 +29,7 @@ class Trained:
 
 def load_trained(run: Path, weights: Path | None = None) -> Trained:
     """From a work directory or an export. ``weights`` names others than the final ones."""
-    found = [path for path in (weights, run / WEIGHTS, run / EXPORTED_WEIGHTS) if path and path.is_file()]
+    found = [weights] if weights else [path for path in (run / WEIGHTS, run / EXPORTED_WEIGHTS) if path.is_file()]
     if not found or not (run / CONFIG).is_file():
         raise InputError(
             f"{run} is not a finished run or an export: it needs {CONFIG}, and {WEIGHTS} or {EXPORTED_WEIGHTS}."

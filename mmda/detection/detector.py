@@ -29,8 +29,8 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         objectives: Named losses on the target domain. With none, as in burn-in, only the source is used.
         views: How `ViewMaker` makes the views of a `DomainPair`. Without, they come from mmdet's ``MultiBranch``.
         pseudo_threshold: The score above which a teacher's box becomes a label.
-        teacher_norm: ``"target"`` makes the teacher's batch norm follow the target images that it labels;
-            ``"student"`` leaves it the average of the student's statistics.
+        teacher_norm: ``"student"`` keeps the teacher's batch-norm statistics the average of the student's;
+            ``"target"`` makes them follow the target images that it labels.
         label_noise: The share of pseudo-labels that get a random class, to study robustness (CCTF Figure 7).
         pretrained: The backbone's ImageNet weights: a file or a Hugging Face repository.
         precision: Of the dense layers in training: ``"auto"``, ``"bf16"`` or ``"fp32"``. Prediction is always fp32.
@@ -47,7 +47,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         views: Mapping[str, dict | None] | None = None,
         pseudo_threshold: float = 0.8,
         label_noise: float = 0.0,
-        teacher_norm: str = "target",
+        teacher_norm: str = "student",
         pretrained: str | None = None,
         precision: str = "auto",
         data_preprocessor: dict | None = None,

@@ -23,9 +23,12 @@ def read_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
     """Parse a config file and apply dotted overrides. References stay open."""
     try:
         cfg = Config.fromfile(path)
-    except FileNotFoundError as error:
+    except (OSError, SyntaxError, NameError, KeyError, TypeError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
-    cfg.merge_from_dict(dict(options or {}))
+    try:
+        cfg.merge_from_dict(dict(options or {}))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"An option does not fit the config {path}: {error}") from None
     return cfg
 
 

@@ -3,14 +3,14 @@
 import io
 import sys
 import time
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
-from mmengine.runner import Runner
+from mmengine.runner import Runner, set_random_seed
 from tqdm import tqdm
 
 from mmda.engine.checkpoints import load_weights, read_weights
@@ -51,15 +51,18 @@ class ProgressBar(Hook):
 def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = False) -> Runner:
     # Loggers and visualizers are singletons by name, so each stage needs its own.
     unique = f"{name}_{time.monotonic_ns()}"
-    visualizer: dict[str, Any] = dict(plain.get("visualizer") or dict(type="Visualizer"), name=unique)
+    visualizer: dict[str, Any] = {"type": "Visualizer", **(plain.get("visualizer") or {}), "name": unique}
     backends = visualizer.get("vis_backends") or []
     if not any(backend["type"].endswith("LocalVisBackend") for backend in backends):
         visualizer["vis_backends"] = [*backends, dict(type="LocalVisBackend")]  # The report reads its curves there.
-    cfg = Config(dict(plain, work_dir=str(folder), experiment_name=unique, visualizer=visualizer))
-    if not quiet:
-        return Runner.from_cfg(cfg)
-    with redirect_stdout(io.StringIO()) as discarded:
+    plain = dict(plain, work_dir=str(folder), experiment_name=unique, visualizer=visualizer)
+    cfg = Config(plain, format_python_code=False)  # yapf takes a second for each log entry and checkpoint.
+    with redirect_stdout(io.StringIO()) if quiet else nullcontext() as discarded:
         runner = Runner.from_cfg(cfg)
-    runner.logger.handlers = [handler for handler in runner.logger.handlers if handler.stream is not discarded]
-    runner.register_hook(ProgressBar(name))
+    if quiet:
+        runner.logger.handlers = [handler for handler in runner.logger.handlers if handler.stream is not discarded]
+        runner.register_hook(ProgressBar(name))
+    if runner.rank:
+        # Ranks share the sampler's seed, but must not all draw the same augmentation on the device.
+        set_random_seed(runner.seed + runner.rank)
     return runner

@@ -13,7 +13,7 @@ from mmda.deploy.outputs import COLOURS, DRAWN_SCORE, drawn
 from mmda.deploy.predictor import Prediction, Predictor
 from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import read_config
-from mmda.engine.stages import CONFIG, RESULTS, WEIGHTS
+from mmda.engine.workdir import CONFIG, REPORT, RESULTS, WEIGHTS
 from mmda.errors import InputError
 from mmda.registry import DATASETS
 from mmda.report.figures import Series, chart
@@ -31,8 +31,8 @@ def write_report(run: Path) -> Path:
         sections += _predictions(run, folders, classes)
     charts = [figure for name, folder in folders.items() for figure in _curves(name, _history(folder), classes)]
     sections.append(Section("Training", charts=charts))
-    write_page(run / "report.html", run.absolute().name, summary(results), sections)
-    return run / "report.html"
+    write_page(run / REPORT, run.absolute().name, summary(results), sections)
+    return run / REPORT
 
 
 def summary(results: dict[str, Any]) -> str:

@@ -113,6 +113,13 @@ def test_other_json_is_refused_plainly(tmp_path, text):
         formats.read(tmp_path / "a.json").raise_problems()
 
 
+@pytest.mark.parametrize("folder", ["train2017", "images", "images/train2017"])
+def test_cocos_usual_layouts(tmp_path, folder):
+    path = miniatures.coco(tmp_path, OBJECTS, "annotations/instances_train2017.json", folder)
+    path.write_text(path.read_text().replace(f'"{folder}/', '"'))
+    assert boxes(formats.read(path)) == OBJECTS
+
+
 def test_class_names_are_trimmed_and_must_exist(tmp_path):
     path = miniatures.coco(tmp_path, OBJECTS)
     edit(path, '"cat"', '" cat "')

@@ -48,6 +48,11 @@ def test_other_columns_are_ignored_and_labels_may_be_real(tmp_path):
     assert read_table(tmp_path, "id;label;image;count\n1;x;a.png;-0,25\n") == ([("a.png", -0.25)], [])
 
 
+def test_three_decimals_are_read_once_another_row_shows_the_decimal_sign(tmp_path):
+    assert read_table(tmp_path, "a.png;1.234\nb.png;0.125\n") == ([("a.png", 1.234), ("b.png", 0.125)], [])
+    assert "could be thousands" in read_table(tmp_path, "a.png;1.234\nb.png;980\n")[1][0]
+
+
 def test_every_bad_row_is_named(tmp_path):
     rows, problems = read_table(
         tmp_path, 'image,count\na.png,\nb.png,many\nc.png,"1,234"\nd.png,1,5\n,3\ne.png,nan\nf.png,2'

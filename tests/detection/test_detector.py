@@ -37,9 +37,7 @@ def teacher_finds(model, *per_image):
 def trains(model, batch):
     losses = model(**batch, mode="loss")
     model.parse_losses(losses)[0].backward()
-    assert all(
-        parameter.grad is not None and parameter.grad.isfinite().all() for parameter in model.student.parameters()
-    )
+    assert all(p.grad.isfinite().all() for p in model.student.parameters() if p.requires_grad)
     assert all(parameter.grad is None for parameter in model.teacher.parameters())
     return {key: value.item() for key, value in losses.items()}
 
@@ -158,10 +156,11 @@ def test_views_without_a_homography_are_named(fog):
 
 @pytest.mark.parametrize(("teacher_norm", "moves"), [("target", True), ("student", False)])
 def test_whose_statistics_the_teacher_uses(fog, teacher_norm, moves):
-    model, batch = build(fog, **{"model.teacher_norm": teacher_norm})
-    before = model.teacher.backbone.bn1.running_mean.clone()
+    model, batch = build(fog, **{"model.teacher_norm": teacher_norm, "detector.backbone.norm_eval": False})
+    frozen, live = model.teacher.backbone.bn1, model.teacher.backbone.layer2[0].bn1
+    before = live.running_mean.clone()
     model(**batch, mode="loss")
-    assert torch.equal(before, model.teacher.backbone.bn1.running_mean) != moves
+    assert torch.equal(before, live.running_mean) != moves and not frozen.training
     assert not model.teacher.roi_head.training
     assert not any(module.training for module in model.eval().modules())
 

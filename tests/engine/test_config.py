@@ -1,7 +1,9 @@
 import pytest
 from building import FOG_CCTF, stage_config
+from miniatures import CONFIGS, real_pairs
 
-from mmda.engine.config import overlay, resolve
+from mmda.engine.config import overlay, read_config, resolve
+from mmda.engine.plan import plan_stages
 from mmda.errors import InputError
 
 
@@ -22,6 +24,14 @@ def test_overlays_merge_dicts_and_replace_the_rest():
 
 def test_the_class_count_follows_the_source(fog):
     assert stage_config(FOG_CCTF, fog).model.detector.roi_head.bbox_head.num_classes == 3
+
+
+def test_the_mean_teacher_can_share_the_source_only_burn_in(tmp_path):
+    real_pairs(tmp_path)
+    options = dict(data_root=str(tmp_path / "blood"), work_dir="unused")
+    recipes = [next(CONFIGS.glob(f"{method}/*pbc2bccd.py")) for method in ("source_only", "mean_teacher", "cctf")]
+    plain, teacher, cctf = (plan_stages(read_config(recipe, options))[0].fingerprint for recipe in recipes)
+    assert plain == teacher != cctf
 
 
 def test_burn_in_has_no_target_views_or_objectives(fog):

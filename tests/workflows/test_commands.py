@@ -146,6 +146,16 @@ def test_the_problems_of_all_datasets_come_together_before_training(images, tmp_
     assert not (tmp_path / "run").exists()
 
 
+def test_an_edited_recipe_is_kept_and_counting_logs_to_other_backends(counter, cells, tmp_path):
+    backends = "visualizer = dict(vis_backends=[dict(type='TensorboardVisBackend')])\n"
+    edited = miniatures.write(tmp_path / "recipe.py", (counter / "recipe.py").read_text() + backends)
+    train.main([str(edited), "--smoke", f"--work-dir={tmp_path}"])
+    assert list(tmp_path.glob("adapt/*/vis_data/events.out.tfevents.*"))
+    flags = ["--source", cells / "S/counts_train.csv", "--target", cells / "T3", "--method", "source_only"]
+    command("count", *flags, "--work-dir", tmp_path, *QUICK)
+    assert (tmp_path / "recipe.1.py").read_text().endswith(backends)
+
+
 def test_inspect(tmp_path, capsys, cells):
     command("inspect", cells / "S/counts_val.csv", "--json")
     counts = [int(line.split(",")[1]) for line in (cells / "S/counts_val.csv").read_text().split()[1:]]

@@ -5,10 +5,10 @@ import shutil
 import pytest
 import torch
 from building import FOG_CCTF
-from miniatures import CONFIGS
+from miniatures import CONFIGS, write
 
 from mmda.cli import test, train
-from mmda.detection import TeacherEMAHook
+from mmda.detection import AP50Metric, TeacherEMAHook
 from mmda.engine.checkpoints import read_weights
 
 SHORT = [
@@ -42,7 +42,7 @@ def test_a_run_leaves_scores_weights_and_a_log_of_pseudo_boxes(finished):
 
 def test_adaptation_starts_from_the_burn_in(finished):
     start, end = (read_weights(finished[0] / stage / "model.pth")[0] for stage in ("burn_in", "adapt"))
-    difference = (start["student.backbone.conv1.weight"] - end["student.backbone.conv1.weight"]).abs().max()
+    difference = (start["student.rpn_head.rpn_conv.weight"] - end["student.rpn_head.rpn_conv.weight"]).abs().max()
     assert 0 < difference < 1e-3
 
 
@@ -71,6 +71,28 @@ def test_another_config_cannot_overwrite_a_run(finished, fog, flag):
     with pytest.raises(SystemExit, match="another config"):
         run(fog, finished[0], flag)
     assert (finished[0] / "model.pth").stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize("name", ["adapt/photo.jpg", "config.py", "results.json", "model.pth", "report.html"])
+def test_a_users_files_are_never_overwritten(fog, tmp_path, name):
+    file = write(tmp_path / name, "mine")
+    with pytest.raises(SystemExit, match="Choose another --work-dir"):
+        run(fog, tmp_path, "--smoke")
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [file] and file.read_text() == "mine"
+
+
+def test_final_weights_are_safe_after_the_stage_folders_are_deleted(finished, fog, tmp_path):
+    shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("adapt", "burn_in"))
+    with pytest.raises(SystemExit, match="another config"):
+        run(fog, tmp_path, "--smoke")
+
+
+def test_a_fault_in_scoring_loses_no_training(fog, tmp_path, monkeypatch, capsys):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(AP50Metric, "process", lambda *_, **__: 1 / 0)
+        run(fog, tmp_path)
+    assert "AP50" in run(fog, tmp_path)["stages"]["burn_in"]["metrics"]
+    assert "burn_in is already done" in capsys.readouterr().err
 
 
 def test_changed_labels_are_not_taken_for_the_finished_run(fog, tmp_path):
@@ -112,6 +134,6 @@ def test_a_plain_mmdet_checkpoint_can_replace_burn_in(finished, fog, tmp_path):
 def test_a_missing_dataset_gets_the_layout_before_any_training(cityscapes, tmp_path):
     root = shutil.copytree(cityscapes, tmp_path / "city", ignore=shutil.ignore_patterns("leftImg8bit_foggy"))
     config = CONFIGS / "cctf/faster-rcnn_vgg16_city2foggy.py"
-    with pytest.raises(SystemExit, match=r"(?s)foggy/val does not exist.*cityscapes-dataset\.com.*gtFine/"):
+    with pytest.raises(SystemExit, match=r"(?s)foggy/train does not exist.*cityscapes-dataset\.com.*gtFine/"):
         train.main([str(config), f"--data-root={root}", f"--work-dir={tmp_path / 'run'}"])
     assert not (tmp_path / "run").exists()

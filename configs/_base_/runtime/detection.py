@@ -52,6 +52,7 @@ stages = dict(
             teacher_norm="student",
             label_noise=0,
         ),
+        pair=dict(target=dict(_use_="burn_in_target")),
     ),
     adapt=dict(),
 )

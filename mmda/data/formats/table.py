@@ -13,6 +13,7 @@ from mmda.errors import InputError
 
 _IMAGE_HEADERS = {"image", "images", "img", "file", "filename", "path", "image name", "file name", "image path"}
 _COUNT_HEADERS = {"count", "counts", "value", "label"}
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 Row = tuple[int, list[str]]
 
@@ -30,7 +31,7 @@ def read(path: Path) -> Annotations:
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}") from None
         if table := _with_header(rows, path) or _without_header(rows):
-            return _read_rows(path, *table, decimal_comma=delimiter != ",")
+            return _read_rows(path, *table, delimiter)
     raise InputError(f"{path}: expected the columns 'image' and 'count', or two columns and no header.")
 
 
@@ -62,23 +63,27 @@ def _without_header(rows: list[Row]) -> tuple[list[Row], int, int, int] | None:
     return rows, image, 1 - image, 2
 
 
-def _read_rows(path: Path, rows: list[Row], image: int, count: int, width: int, decimal_comma: bool) -> Annotations:
+def _read_rows(path: Path, rows: list[Row], image: int, count: int, width: int, delimiter: str) -> Annotations:
     annotations = Annotations(path)
+    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    # Comma files have decimal points. Others may come from any locale, so a sign must show itself to be decimal.
+    decimal = {
+        sign for _, cells in rows for sign in ".," if sign in cells[count] and not _GROUPED.fullmatch(cells[count])
+    }
+    decimal |= {"."} if delimiter == "," else set()
     for line, cells in rows:
-        cells += [""] * (width - len(cells))
         with annotations.noting_problems(f"{path}, line {line}"):
             if any(cells[width:]):
                 raise ValueError(f"more cells than the table has columns: {cells}")
             if not cells[image]:
                 raise ValueError("no image name")
-            number = _number(cells[count], decimal_comma)
+            number = _number(cells[count], decimal)
             annotations.records.append(Record(image_path(path.parent, cells[image]), count=number))
     return annotations
 
 
-def _number(cell: str, decimal_comma: bool) -> float:
-    # Files with semicolons or tabs come from any locale, so there a point may group thousands too.
-    if re.fullmatch(r"-?[1-9]\d{0,2}%s\d{3}" % ("[.,]" if decimal_comma else ","), cell):
+def _number(cell: str, decimal_signs: set[str]) -> float:
+    if _GROUPED.fullmatch(cell) and cell[-4] not in decimal_signs:
         raise ValueError(f"{cell!r} could be thousands or a fraction; write it without a separator, or add a decimal")
     try:
         number = float(cell.replace(",", "."))

@@ -1,0 +1,58 @@
+"""What a work directory holds, and whether a run may use it without losing anything."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmda.engine.checkpoints import FORMAT_VERSION
+from mmda.engine.plan import Stage
+from mmda.errors import InputError
+from mmda.files import write_text
+
+WEIGHTS, RESULTS, CONFIG, REPORT, RECORD = "model.pth", "results.json", "config.py", "report.html", "stage.json"
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A stage's record or a run's results; empty if the file is absent or is not mmda's."""
+    try:
+        record = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) and "smoke" in record else {}
+
+
+def write_record(record: dict[str, Any], path: Path) -> None:
+    write_text(path, json.dumps(dict(record, format_version=FORMAT_VERSION), indent=2) + "\n")
+
+
+def check_work_dir(work_dir: Path, stages: Sequence[Stage], resume: bool) -> None:
+    """Only a smoke run, or an attempt that saved no weights, may be replaced."""
+    results = read_record(work_dir / RESULTS)
+    started = {path.parent for path in work_dir.glob(f"*/{RECORD}")}
+    if not results:
+        # A run that was killed while finishing has written some of these, but the results come last.
+        finishing = read_record(stages[-1].folder / RECORD).get("done")
+        for name in (RESULTS, REPORT) if finishing else (RESULTS, REPORT, WEIGHTS, CONFIG):
+            if (work_dir / name).exists():
+                _refuse(f"The run would overwrite {work_dir / name}.")
+    elif not results["smoke"] and [*results["stages"].values()][-1]["fingerprint"] not in {
+        s.fingerprint for s in stages
+    }:
+        _refuse(f"{work_dir} holds a run with another config or other data.")
+
+    ours = {stage.folder: stage.fingerprint for stage in stages}
+    for folder in sorted(started | ours.keys()):
+        record = read_record(folder / RECORD)
+        if not record and folder in ours and any(not path.name.endswith(".partial") for path in folder.glob("*")):
+            _refuse(f"{folder} has the name of a stage, but holds other files.")
+        if not record or record["smoke"] or not any(folder.glob("*.pth")):
+            continue
+        if record["fingerprint"] != ours.get(folder):
+            _refuse(f"{folder} holds a run with another config or other data.")
+        if not record["done"] and not resume:
+            raise InputError(f"{folder} holds an unfinished run. Add --resume, or choose another --work-dir.")
+
+
+def _refuse(reason: str) -> None:
+    raise InputError(f"{reason} Choose another --work-dir.")
