@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from importlib import import_module, metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
@@ -38,6 +40,12 @@ def add_safetensors_loader() -> None:
         return dict(state_dict=state, meta=meta)
 
     CheckpointLoader.register_scheme(r"(?!\w+://).*\.safetensors$", load, force=True)
+
+
+def import_datasets_quietly() -> None:
+    """mmdet prints a notice about an optional package on import, which would precede every command's output."""
+    with redirect_stdout(io.StringIO()):
+        import_module("mmdet.datasets")
 
 
 def has_compiled_ops() -> bool:

@@ -3,9 +3,10 @@
 from mmdet import registry as mmdet
 from mmengine.registry import Registry
 
-from mmda.compat import add_safetensors_loader
+from mmda.compat import add_safetensors_loader, import_datasets_quietly
 
 add_safetensors_loader()
+import_datasets_quietly()
 
 _TASKS = ("mmda.detection", "mmda.counting")
 

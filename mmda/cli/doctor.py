@@ -83,7 +83,7 @@ def _detector() -> str:
     import torch
     from mmcv.ops import RoIAlign
 
-    import_module("mmda.detection")
+    import_module("mmda.registry").MODELS.get("DomainAdaptiveDetector")
     RoIAlign(2)(torch.ones(1, 1, 4, 4, requires_grad=True), torch.tensor([[0.0, 0, 0, 3, 3]])).sum().backward()
     return f"mmdet imports, with {'compiled mmcv ops' if has_compiled_ops() else 'NMS and RoIAlign from torchvision'}"
 
