@@ -1,12 +1,13 @@
 """The student-teacher pair that every detection method configures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 from mmdet.models import SemiBaseDetector
 from mmdet.models.roi_heads import BBoxHead
 from mmdet.structures import SampleList
 from mmengine.config import ConfigDict
+from mmengine.logging import MessageHub
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -28,7 +29,8 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         detector: Any mmdet detector.
         objectives: Named losses on the target domain. With none, as in burn-in, only the source is used.
         views: How `ViewMaker` makes the views of a `DomainPair`. Without, they come from mmdet's ``MultiBranch``.
-        pseudo_threshold: The score above which a teacher's box becomes a label.
+        pseudo_threshold: The score above which a teacher's box becomes a label. A pair is its value at the start and
+            at the end of training.
         teacher_norm: ``"student"`` keeps the teacher's batch-norm statistics the average of the student's;
             ``"target"`` makes them follow the target images that it labels.
         label_noise: The share of pseudo-labels that get a random class, to study robustness (CCTF Figure 7).
@@ -45,7 +47,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         *,
         objectives: Mapping[str, dict | None] | None = None,
         views: Mapping[str, dict | None] | None = None,
-        pseudo_threshold: float = 0.8,
+        pseudo_threshold: float | Sequence[float] = 0.8,
         label_noise: float = 0.0,
         teacher_norm: str = "student",
         pretrained: str | None = None,
@@ -78,6 +80,13 @@ class DomainAdaptiveDetector(SemiBaseDetector):
             load_pretrained(self.student.backbone, self.pretrained)
         self.teacher.load_state_dict(self.student.state_dict())
         self.is_init = True
+
+    @property
+    def current_threshold(self) -> float:
+        if not isinstance(self.pseudo_threshold, Sequence):
+            return self.pseudo_threshold
+        run, (start, end) = MessageHub.get_current_instance(), self.pseudo_threshold
+        return start + (end - start) * run.get_info("iter", 0) / run.get_info("max_iters", 1)
 
     def compile_dense_parts(self) -> None:
         """Training's backbone and neck passes. A second image size makes their shapes dynamic, once."""

@@ -73,7 +73,7 @@ class Step:
 
     @cached_property
     def pseudo_labels(self) -> PseudoLabels:
-        teacher, threshold = self.model.teacher, self.model.pseudo_threshold
+        teacher, threshold = self.model.teacher, self.model.current_threshold
         with torch.no_grad():
             maps = self.features(teacher, WEAK).for_heads
             with replaced(teacher, "extract_feat", lambda _: maps):

@@ -8,6 +8,7 @@ import torch
 from building import FOG_CCTF, model_and_batch, stage_config
 from miniatures import save_image
 from mmengine.dataset import pseudo_collate
+from mmengine.logging import MessageHub
 from mmengine.optim import OptimWrapper
 from mmengine.structures import InstanceData
 
@@ -122,6 +123,14 @@ def test_mmdets_own_pipelines_and_detector_work_with_a_flipped_strong_view(fog):
     assert step.pseudo_labels.teacher_boxes.tolist() == [[10, 20, 40, 60]]
     assert model.objectives["contrastive"].changed(step, torch.tensor([[0.0, 0, 0, 128, 128]])) == 0
     assert trains(model, batch)["pseudo_label.loss_cls"] > 0
+
+
+@pytest.mark.parametrize(("iteration", "kept"), [(0, 3), (50, 2), (99, 1)])
+def test_the_threshold_rises_through_training(fog, iteration, kept):
+    model, batch = build(fog, **{"model.pseudo_threshold": (0.5, 0.8)})
+    teacher_finds(model, [[9, 9, 40, 40, score, 0] for score in (0.45, 0.6, 0.7, 0.85)], [])
+    MessageHub.get_instance(f"at {iteration}").update_info_dict(dict(iter=iteration, max_iters=100))
+    assert Step(model, batch["inputs"], batch["data_samples"]).pseudo_labels.counts == [kept, 0]
 
 
 def test_label_noise_reassigns_that_share_of_classes(fog):
