@@ -1,5 +1,8 @@
 """Put the tools and configs where each mim looks for them."""
 
+import shutil
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -14,7 +17,8 @@ class MimLayoutHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             return
+        # hatchling includes a source only once, so the second place gets a copy.
+        self.copies = tempfile.TemporaryDirectory()
         for folder in ("configs", "tools"):
-            # A source can be named only once, so the second copy spells the same folder differently.
-            build_data["force_include"][folder] = f"mmda/.mim/{folder}"
-            build_data["force_include"][f"mmda/../{folder}"] = f"_mmda/{folder}"
+            copy = shutil.copytree(Path(self.root, folder), Path(self.copies.name, folder))
+            build_data["force_include"] |= {folder: f"mmda/.mim/{folder}", str(copy): f"_mmda/{folder}"}

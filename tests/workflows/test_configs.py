@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 
 import miniatures
 import pytest
@@ -48,13 +49,19 @@ def home(tmp_path_factory, cityscapes, fog, cells):
     return home
 
 
+@cache
+def build_model(cfg):
+    """Once for each distinct model, and the large detectors without their weights."""
+    with torch.device("meta" if "detector" in cfg else "cpu"):
+        model = MODELS.build(ConfigDict(json.loads(cfg)))
+    assert not any(getattr(module, "uncovered", None) for module in model.modules())
+
+
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
 def test_every_config_builds(recipe, home, monkeypatch):
     monkeypatch.chdir(home)
     for stage in plan_stages(read_config(recipe, dict(work_dir="unused", k=2))):
-        with torch.device("meta"):
-            model = MODELS.build(ConfigDict(stage.cfg["model"]))
-        assert getattr(getattr(model, "student", None), "uncovered", None) is None
+        build_model(json.dumps(stage.cfg["model"]))
         assert all(HOOKS.build(hook) for hook in stage.cfg["custom_hooks"]) and stage.cfg["test_dataloader"]
 
 
