@@ -94,6 +94,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=320 if on_gpu else 160, help="of the images")
     parser.add_argument("--images", type=int, default=640 if on_gpu else 32, help="of each domain")
     parser.add_argument("--epochs", type=int, default=12, help="of adaptation; the stopping rule allows no fewer")
+    parser.add_argument("--stages", nargs="+", choices=["adapt", "fine_tune"], default=["adapt", "fine_tune"])
     parser.add_argument("--cfg-options", nargs="+", action=DictAction, default={}, help="changes for mmda")
     args = parser.parse_args()
     workers, results = 4 if on_gpu else 0, {}
@@ -118,7 +119,7 @@ def main() -> None:
             adapt=lambda: plain_adaptation(loader("S", args.images), loader("T3", args.images), args.epochs),
             fine_tune=lambda: plain_fine_tuning(loader("T3", 50), 50),
         )
-        for stage in stages[1:]:
+        for stage in (stage for stage in stages if stage.name in args.stages):
             stage.cfg["default_hooks"]["checkpoint"] = None  # The plain loop saves nothing either.
             start = time.perf_counter()
             baselines[stage.name]()

@@ -47,7 +47,7 @@ def write_images(root: Path, workload: Workload, count: int) -> None:
         images.append(dict(id=index, file_name=name, width=size[0], height=size[1]))
         for box in np.hstack([rng.uniform(0, 0.75, (BOXES, 2)), rng.uniform(0.04, 0.25, (BOXES, 2))]) * (size * 2):
             ids = dict(id=len(annotations), image_id=index, category_id=int(rng.integers(workload.classes)))
-            annotations.append(dict(ids, bbox=box.tolist(), area=box[2] * box[3]))
+            annotations.append(dict(ids, bbox=box.tolist(), area=box[2] * box[3], iscrowd=0))
     categories = [dict(id=number, name=f"class {number}") for number in range(workload.classes)]
     (root / "boxes.json").write_text(json.dumps(dict(images=images, annotations=annotations, categories=categories)))
 
