@@ -183,7 +183,7 @@ def test_ema_averages_parameters_and_buffers_once_per_update(fog):
     before = copy.deepcopy(model.teacher.state_dict())
     hook.before_train(runner)
     for iteration in range(2):
-        wrapper.update_params(next(model.student.parameters()).sum())
+        wrapper.update_params(model.student.rpn_head.rpn_conv.weight.sum())
         hook.after_train_iter(runner, iteration)
     for name, tensor in model.teacher.state_dict().items():
         torch.testing.assert_close(tensor, before[name] + (0.1 if tensor.is_floating_point() else 0))
