@@ -21,6 +21,7 @@ from workloads import WORKLOADS, mmda_config, stock_config, write_images
 
 from mmda.detection.step import extract
 from mmda.engine.config import overlay
+from mmda.engine.divergence import DivergenceHook
 from mmda.engine.precision import autocast
 from mmda.engine.runners import build_runner
 
@@ -69,6 +70,8 @@ def measure(name: str, root: Path, args: argparse.Namespace) -> dict[str, float]
     cfg = variant_config(name, root, args)
     runner = build_runner(cfg, root / name, name, quiet=True)
     runner.register_hook(stopwatch)
+    if name != "stock":
+        runner.register_hook(DivergenceHook())  # As in every staged run.
     runner.train()
     peak = torch.cuda.max_memory_allocated() if ON_GPU else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     result = dict(step_ms=stopwatch.step_ms, start_up_s=stopwatch.first_step_done - start, peak_gb=peak / 1e9)

@@ -13,11 +13,17 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())  # Otherwise a machine that loses power may keep the name and not the contents.
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))

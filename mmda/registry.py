@@ -1,10 +1,14 @@
 """Children of mmdet's registries. Under the ``mmda`` scope a bare name resolves in mmda, mmdet, then mmengine."""
 
-from mmdet import registry as mmdet
+from importlib import import_module
+
 from mmengine.registry import Registry
 
 from mmda.compat import add_safetensors_loader, import_datasets_quietly
+from mmda.compat.packages import installed_stack
 
+installed_stack()  # A mixed install would otherwise fail somewhere inside the imports below.
+mmdet = import_module("mmdet.registry")
 add_safetensors_loader()
 import_datasets_quietly()
 
@@ -19,7 +23,7 @@ def _child(parent: Registry, *locations: str) -> Registry:
 DATASETS = _child(mmdet.DATASETS, "mmda.data.datasets", "mmda.data.pair")
 DATA_SAMPLERS = _child(mmdet.DATA_SAMPLERS, "mmda.data.sampler")
 EVALUATOR = _child(mmdet.EVALUATOR)
-HOOKS = _child(mmdet.HOOKS, "mmda.engine.hooks", *_TASKS)
+HOOKS = _child(mmdet.HOOKS, "mmda.engine.hooks", "mmda.engine.resume", *_TASKS)
 LOG_PROCESSORS = _child(mmdet.LOG_PROCESSORS)
 LOOPS = _child(mmdet.LOOPS, "mmda.counting")
 METRICS = _child(mmdet.METRICS, *_TASKS)

@@ -5,10 +5,13 @@ import sys
 import pytest
 import torch
 import torchvision
-from miniatures import REPO
+from miniatures import REPO, write
 from mmcv import ops
+from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 
 from mmda.compat import has_compiled_ops
+from mmda.compat.ops import StandInOps
+from mmda.compat.packages import installed_stack
 
 
 def python(code, **env):
@@ -29,6 +32,68 @@ def test_roi_align_has_torchvisions_values_and_gradients(sampling_ratio, aligned
     expected = torchvision.ops.roi_align(features, rois, (2, 3), 0.5, sampling_ratio, aligned)
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), features) for out in (actual, expected)))
+
+
+def values_and_gradients(function, *inputs):
+    output = function(*inputs)
+    return output, torch.autograd.grad(output.square().sum(), [tensor for tensor in inputs if tensor.requires_grad])
+
+
+@pytest.fixture
+def stand_ins(monkeypatch):
+    """Puts the stand-ins behind mmcv's functions, as on a GPU with no compiled ops."""
+
+    def install():
+        for name in ("nms", "roi_align", "focal_loss", "multi_scale_deform_attn"):
+            monkeypatch.setattr(sys.modules[f"mmcv.ops.{name}"], "ext_module", StandInOps("mmcv._ext"))
+
+    return install
+
+
+def test_the_focal_loss_is_mmdets_own(stand_ins):
+    stand_ins()
+    logits, labels = torch.randn(9, 3, requires_grad=True), torch.arange(9) % 4
+    ours = values_and_gradients(lambda x: ops.sigmoid_focal_loss(x, labels, 2.0, 0.3, None, "none"), logits)
+    targets = torch.nn.functional.one_hot(labels)[:, :3]
+    theirs = values_and_gradients(lambda x: py_sigmoid_focal_loss(x, targets, None, 2.0, 0.3, "none"), logits)
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_deformable_attention_has_the_gradients_of_its_values(stand_ins):
+    stand_ins()
+    shapes, starts = torch.tensor([[3, 2], [1, 2]]), torch.tensor([0, 6])
+    inputs = [
+        torch.rand(size).double().requires_grad_() for size in ((1, 8, 2, 2), (1, 3, 2, 2, 2, 2), (1, 3, 2, 2, 2))
+    ]
+    attend = sys.modules["mmcv.ops.multi_scale_deform_attn"].MultiScaleDeformableAttnFunction.apply
+    assert torch.autograd.gradcheck(lambda value, *points: attend(value, shapes, starts, *points, 64), inputs)
+
+
+@pytest.mark.skipif(not has_compiled_ops(), reason="needs an mmcv with compiled ops: make test-upstream")
+@pytest.mark.parametrize(("offset", "sampling_ratio", "aligned"), [(0, 0, True), (1, 2, False), (0, 1, True)])
+def test_the_stand_ins_agree_with_the_compiled_ops(stand_ins, offset, sampling_ratio, aligned):
+    corners = torch.rand(300, 2) * 60 - 5
+    boxes, scores = torch.cat([corners, corners + 2 + torch.rand(300, 2) * 20], 1), torch.rand(300)
+    features, rois = torch.randn(2, 3, 16, 16, requires_grad=True), torch.cat([scores.round()[:, None], boxes], 1)
+
+    def results():
+        pooled = values_and_gradients(ops.RoIAlign(7, 0.25, sampling_ratio, aligned=aligned), features, rois)
+        return ops.nms(boxes, scores, 0.3, offset), pooled
+
+    compiled = results()
+    stand_ins()
+    torch.testing.assert_close(results(), compiled, rtol=1e-4, atol=1e-4)
+
+
+def test_two_releases_in_one_folder_are_named_before_anything_fails(tmp_path):
+    other = "mmdet" if "onedl-mmdetection" in installed_stack() else "onedl-mmdetection"
+    write(tmp_path / f"{other.replace('-', '_')}-3.3.0.dist-info/METADATA", f"Name: {other}\nVersion: 3.3.0\n")
+    result = python(
+        "from mmda.cli.main import main; main(['predict', 'a', 'b', '--out', 'c'])", PYTHONPATH=str(tmp_path)
+    )
+    assert result.stderr.startswith(
+        "error: onedl-mmdetection and mmdet overwrite each other's files. Run `pip uninstall"
+    )
 
 
 @pytest.mark.skipif(has_compiled_ops(), reason="mmcv has its own ops")

@@ -1,6 +1,7 @@
 """What the commands share: their training options, and how they fail."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -34,6 +35,10 @@ def add_training_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool
     )
 
 
+def add_imagenet_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pretrained", default="timm/resnet18.tv_in1k", help="ResNet-18 weights: a file or a hub name")
+
+
 def add_launcher_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none", help="job launcher")
     parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
@@ -60,3 +65,7 @@ def plain_errors() -> Iterator[None]:
         sys.exit(f"error: {error}")
     except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
         sys.exit(f"error: {error.filename2 or error.filename}: {error.strerror}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.exit(f"error: {error.strerror}. Files saved earlier are whole. Make room; --resume continues a run.")

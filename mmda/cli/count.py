@@ -5,7 +5,7 @@ import argparse
 from mmda.cli.arguments import add_training_arguments
 from mmda.errors import InputError
 
-METHODS = ("label_gap", "dann", "adda", "fine_tune", "source_only")
+METHODS = ("recommended", "label_gap", "dann", "adda", "fine_tune", "source_only")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,5 +37,5 @@ def run(args: argparse.Namespace) -> None:
         if len({record.objects for record in read[role].records}) < 2:
             raise InputError(f"{read[role].origin} needs at least two different counts, to show what the range is.")
     regressor, schedule, settings = recipe_for(read["source"].records, on_gpu=torch.cuda.is_available())
-    method = "count_source_only" if args.method == "source_only" else args.method
+    method = f"count_{args.method}" if args.method in ("recommended", "source_only") else args.method
     run_recipe(args, [regressor, f"methods/{method}", schedule], dict(datasets=datasets, k=None, **settings))

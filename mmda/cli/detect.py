@@ -3,8 +3,9 @@
 import argparse
 
 from mmda.cli.arguments import add_training_arguments
+from mmda.errors import InputError
 
-METHODS = ("cctf", "mean_teacher", "source_only")
+METHODS = ("recommended", "cctf", "aldi", "cmt", "adaptive_teacher", "mean_teacher", "source_only")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=NEW",
         help="rename a class; NAME= leaves it out",
     )
+    parser.add_argument(
+        "--pseudo-labels",
+        metavar="COCO_JSON",
+        help="a stronger model's scored boxes for the target images, to learn from in place of the teacher's",
+    )
     add_training_arguments(parser, needs_work_dir=True)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.pseudo_labels and args.method == "source_only":
+        raise InputError("The method source_only does not use the target, and so not --pseudo-labels.")
+
     import torch
 
     from mmda.cli.recipes import read_datasets, run_recipe
@@ -39,6 +48,10 @@ def run(args: argparse.Namespace) -> None:
     detector, schedule, settings = recipe_for(read["source"].records, on_gpu=torch.cuda.is_available())
     # The COCO rule would score only 100 boxes of a class in a crowded image.
     settings = dict(datasets=datasets, ap_rule="voc", **settings)
+    if args.pseudo_labels:
+        labelled = dict(datasets["target"] or {}, _use_="labelled", type="mmda.ModelLabelledImages")
+        datasets["model_labelled"] = dict(labelled, predictions=args.pseudo_labels)
+        settings["pair"] = dict(target=dict(_use_="datasets.model_labelled"))
     if args.class_map:
         settings["labelled"] = dict(class_map=list(args.class_map))
     run_recipe(args, [detector, f"methods/{args.method}", schedule], settings)

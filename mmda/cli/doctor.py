@@ -3,18 +3,11 @@
 import argparse
 import sys
 from collections.abc import Callable
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 
 from mmda.compat import CONFIG_DIR, has_compiled_ops
-
-_UPSTREAM_NAMES = {
-    "onedl-mmengine": ("mmengine", "mmengine-lite"),
-    "onedl-mmcv": ("mmcv", "mmcv-lite"),
-    "onedl-mmdetection": ("mmdet",),
-    "onedl-mmpretrain": ("mmpretrain",),
-    "onedl-mim": ("openmim",),
-}
+from mmda.compat.packages import installed_stack
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,16 +39,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _packages() -> str:
-    installed = {
-        distribution.name.lower().replace("_", "-"): distribution.version for distribution in metadata.distributions()
-    }
-    found = []
-    for fork, upstream in _UPSTREAM_NAMES.items():
-        present = [name for name in (fork, *upstream) if name in installed]
-        if len(present) != 1:
-            raise RuntimeError(f"{' and '.join(present)} overwrite each other's files" if present else f"no {fork}")
-        found.append(f"{present[0]} {installed[present[0]]}")
-    return ", ".join(found)
+    return ", ".join(f"{name} {version}" for name, version in installed_stack().items())
 
 
 def _opencv() -> str:
@@ -85,7 +69,7 @@ def _detector() -> str:
 
     import_module("mmda.registry").MODELS.get("DomainAdaptiveDetector")
     RoIAlign(2)(torch.ones(1, 1, 4, 4, requires_grad=True), torch.tensor([[0.0, 0, 0, 3, 3]])).sum().backward()
-    return f"mmdet imports, with {'compiled mmcv ops' if has_compiled_ops() else 'NMS and RoIAlign from torchvision'}"
+    return f"mmdet imports, with {'compiled mmcv ops' if has_compiled_ops() else 'stand-ins for the compiled ops'}"
 
 
 def _mim() -> str:

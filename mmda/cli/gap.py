@@ -4,13 +4,15 @@ import argparse
 import json
 from pathlib import Path
 
+from mmda.cli.arguments import add_imagenet_argument
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, metavar="SOURCE", help="a folder of images")
     parser.add_argument("target", type=Path, metavar="TARGET", help="a folder of images")
     parser.add_argument("--out", type=Path, default="gap.html", help="the page to write (default: %(default)s)")
     parser.add_argument("--images", type=int, default=300, help="the most to use of each folder (default: %(default)s)")
-    parser.add_argument("--pretrained", default="timm/resnet18.tv_in1k", help="ResNet-18 weights: a file or a hub name")
+    add_imagenet_argument(parser)
     parser.add_argument("--json", action="store_true", help="print the distances as JSON")
 
 

@@ -4,12 +4,13 @@ import argparse
 from collections.abc import Sequence
 
 from mmda import __version__
-from mmda.cli import cells, count, demo, detect, doctor, export, gap, inspect, predict
+from mmda.cli import cells, count, demo, detect, doctor, export, gap, inspect, predict, suggest
 from mmda.cli.arguments import plain_errors
 
 _COMMANDS = {
     "detect": (detect, "adapt a detector to unlabelled images"),
     "count": (count, "adapt a counter, with a handful of target counts"),
+    "suggest": (suggest, "choose which target images to count"),
     "predict": (predict, "run a trained model on images"),
     "export": (export, "write a trained model as safetensors and ONNX"),
     "inspect": (inspect, "summarise a dataset and list its problems"),

@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", type=Path, metavar="IMAGES", help="an image, or a folder of images")
     parser.add_argument("--out", type=Path, required=True, help="a COCO JSON for detection, or a CSV for counting")
     parser.add_argument("--draw", type=Path, metavar="DIR", help="a folder for copies with the predictions drawn in")
+    parser.add_argument("--intervals", action="store_true", help="add each count's 90%% interval, as low and high")
     parser.add_argument("--batch-size", type=int, default=8, help="default: %(default)s")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
 
@@ -32,10 +33,13 @@ def run(args: argparse.Namespace) -> None:
     predictions = {}
     for prediction in tqdm(predictor.stream(images), total=len(images), unit="image", disable=None):
         name = Path(prediction.path).relative_to(folder).as_posix()
-        predictions[name] = prediction
+        if args.intervals and not prediction.interval:
+            raise InputError("--intervals needs a model from `count` with the recommended method.")
+        predictions[name] = prediction._replace(count_map=None)
         if args.draw:
             (args.draw / name).parent.mkdir(parents=True, exist_ok=True)
             outputs.drawn(prediction, predictor.classes).save(args.draw / f"{name}.jpg", quality=92)
     classes = predictor.classes
-    write_text(args.out, outputs.coco_text(predictions, classes) if classes else outputs.table_text(predictions))
+    text = outputs.coco_text(predictions, classes) if classes else outputs.counts_text(predictions, args.intervals)
+    write_text(args.out, text)
     print(f"Wrote the predictions for {len(predictions)} image(s) to {args.out}")

@@ -2,25 +2,31 @@
 
 from mmda.counting.adversarial import AdversarialAdaptationHook
 from mmda.counting.baselines import DANNRegressor, LabelMean
+from mmda.counting.calibration import CountUnitHook, IntervalHook
 from mmda.counting.frozen import HeadTrainLoop
 from mmda.counting.heads import DenseHead, SigmoidSumHead
+from mmda.counting.local import LocalCounter
 from mmda.counting.metric import CountMetric
 from mmda.counting.regressor import ImageRegressor, LabelRangeHook
 from mmda.counting.stopping import AlignmentEarlyStoppingHook
-from mmda.counting.transforms import MaskRoi, PackCount, RandomTurn, StretchContrast
+from mmda.counting.transforms import MaskRoi, PackCount, RandomRoll, RandomTurn, StretchContrast
 
 __all__ = [
     "AdversarialAdaptationHook",
     "AlignmentEarlyStoppingHook",
     "CountMetric",
+    "CountUnitHook",
     "DANNRegressor",
     "DenseHead",
     "HeadTrainLoop",
     "ImageRegressor",
+    "IntervalHook",
     "LabelMean",
     "LabelRangeHook",
+    "LocalCounter",
     "MaskRoi",
     "PackCount",
+    "RandomRoll",
     "RandomTurn",
     "SigmoidSumHead",
     "StretchContrast",

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from mmda import ops
 from mmda.counting.frozen import encode_turns
+from mmda.engine.checkpoints import save_torch_file
+from mmda.engine.divergence import StepGuard
 from mmda.engine.runners import model_of
+from mmda.engine.unpickling import load_plain
 from mmda.errors import InputError
-from mmda.files import atomic
 from mmda.ops.adversarial import GAN_LOSSES
 from mmda.registry import HOOKS, MODELS, OPTIMIZERS
 
@@ -67,6 +69,7 @@ class AdversarialAdaptationHook(Hook):
         for parameter in self.discriminator.parameters():
             broadcast(parameter.data)
         self.optimizer = OPTIMIZERS.build(dict(self.optimizer_cfg, params=self.discriminator.parameters()))
+        StepGuard(self.optimizer)
         if runner.iter > 0 and self.resumed:
             self.discriminator.load_state_dict(self.resumed["discriminator"])
             self.optimizer.load_state_dict(self.resumed["optimizer"])
@@ -119,7 +122,6 @@ class AdversarialAdaptationHook(Hook):
         path, model = Path(runner.work_dir, "source_features.pt"), model_of(runner)
         if runner.iter == 0 and is_main_process():
             loader = runner.build_dataloader(dict(self.source_cfg, sampler=None))
-            with atomic(path) as partial:
-                torch.save(encode_turns(model, loader)[0], partial)
+            save_torch_file(encode_turns(model, loader)[0], path)
         barrier()
-        return torch.load(path, map_location=model.label_range.device, weights_only=True)
+        return load_plain(path, model.label_range.device)

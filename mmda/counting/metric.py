@@ -13,6 +13,8 @@ from mmda.registry import METRICS
 class CountMetric(BaseMetric):
     """Statistics of the difference in count, ``DiC = truth - prediction``. Deviations are the population's.
 
+    For a model with intervals, ``coverage`` is the percentage of them that hold the truth.
+
     Args:
         rounded: Round predictions first, as the paper does. ``None`` does so if every label is a whole number.
     """
@@ -23,10 +25,12 @@ class CountMetric(BaseMetric):
         self.rounded = rounded
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        self.results += [(float(sample["gt_count"]), sample["pred_count"]) for sample in data_samples]
+        for sample in data_samples:
+            interval = sample.get("pred_interval", (np.nan, np.nan))
+            self.results.append((float(sample["gt_count"]), sample["pred_count"], *interval))
 
     def compute_metrics(self, results: list) -> dict[str, float]:
-        truth, predicted = np.array(results).T
+        truth, predicted, low, high = np.array(results).T
         rounded = np.all(truth % 1 == 0) if self.rounded is None else self.rounded
         errors = truth - (predicted.round() if rounded else predicted)
         scores = {
@@ -39,4 +43,6 @@ class CountMetric(BaseMetric):
         }
         if truth.var() > 0:
             scores["R2"] = 1 - scores["MSE"] / truth.var()
+        if not np.isnan(low).any():
+            scores |= dict(coverage=100 * np.mean((low <= truth) & (truth <= high)), interval_width=np.mean(high - low))
         return {name: float(score) for name, score in scores.items()}

@@ -78,19 +78,23 @@ class ImageRegressor(BaseModel):
     def fit_labels(self, labels: Tensor) -> None:
         self.label_range.copy_(torch.stack(labels.aminmax()))
 
-    def extract_feat(self, inputs: Tensor, precision: str | None = None) -> Tensor:
-        """``(N, D)`` features, in fp32."""
+    def extract_cells(self, inputs: Tensor, precision: str | None = None) -> Tensor:
+        """The backbone's last map as ``(N, h, w, D)``, in fp32. Tokens are one row."""
         with autocast(precision or self.precision, inputs.device):
             maps = self.backbone(inputs.contiguous(memory_format=torch.channels_last))
         last = (maps[-1] if isinstance(maps, tuple | list) else maps).float()
         # Convolutional maps have their channels first; tokens, and the maps of some transformers, have them last.
         if last.ndim == 4 and last.shape[1] == self.head.in_channels:
-            return last.mean((2, 3))
+            return last.permute(0, 2, 3, 1)
         if last.shape[-1] != self.head.in_channels:
             raise InputError(
                 f"The head takes {self.head.in_channels} channels; the backbone gives {list(last.shape[1:])}."
             )
-        return last.reshape(len(last), -1, last.shape[-1]).mean(1)
+        return last if last.ndim == 4 else last.reshape(len(last), 1, -1, last.shape[-1])
+
+    def extract_feat(self, inputs: Tensor, precision: str | None = None) -> Tensor:
+        """``(N, D)`` features, in fp32."""
+        return self.extract_cells(inputs, precision).mean((1, 2))
 
     def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
         if mode == "loss":

@@ -46,8 +46,7 @@ class AlignmentEarlyStoppingHook(EarlyStoppingHook):
         super().__init__(monitors[0], rule="less", min_delta=0, patience=patience)
         self.monitors, self.warmup, self.watch = list(monitors), warmup, watch
         self.counts_as_progress = any if stale_unless == "any" else all
-        self.state: dict[str, Any] = dict(lows=[math.inf] * len(monitors), stale=0, epoch=None, weights=None)
-        self.step_values: list[torch.Tensor] = []
+        self.state: dict[str, Any] = dict(lows=[math.inf] * len(monitors), stale=0, epoch=None, weights=None, steps=[])
 
     def before_run(self, runner: Runner) -> None:
         """The parent's check would build the training set in a test run."""
@@ -57,12 +56,13 @@ class AlignmentEarlyStoppingHook(EarlyStoppingHook):
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         if self.watch == "train":
-            self.step_values.append(torch.stack(self._watched(outputs)).detach())
+            values = torch.stack(self._watched(outputs)).detach()
+            all_reduce(values, op="mean")  # So all ranks reach one verdict.
+            self.state["steps"].append(values)
 
     def after_train_epoch(self, runner: Runner) -> None:
-        if self.step_values:
-            means, self.step_values = torch.stack(self.step_values).mean(0), []
-            all_reduce(means, op="mean")
+        if self.state["steps"]:
+            means, self.state["steps"] = torch.stack(self.state["steps"]).nanmean(0), []
             self._judge(runner, means.tolist(), runner.epoch + 1)
 
     def after_val_epoch(self, runner: Runner, metrics: Mapping[str, float]) -> None:
@@ -79,7 +79,7 @@ class AlignmentEarlyStoppingHook(EarlyStoppingHook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if runner._resume:
-            self.state = checkpoint.get("early_stopping", self.state)
+            self.state |= checkpoint.get("early_stopping", {})
 
     def _watched(self, values: Mapping[str, Any]) -> list:
         if missing := [name for name in self.monitors if name not in values]:

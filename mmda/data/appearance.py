@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from mmcv.transforms import BaseTransform
 from torch import Tensor
 
@@ -109,8 +110,39 @@ class StrongAugment(AppearanceTransform):
         changes = (photometric.brighten, photometric.contrast, photometric.saturate, photometric.turn_hue)
         for which in np.random.permutation(4):
             neutral, strength = (1, 1, 1, 0)[which], self.jitter[which]
-            images = changes[which](images, _uniform(neutral - strength, neutral + strength, like=images))
+            if strength:
+                images = changes[which](images, _uniform(neutral - strength, neutral + strength, like=images))
         return images
+
+
+@TRANSFORMS.register_module()
+class TargetPalette(AppearanceTransform):
+    """Repaints an image, with chance ``prob``, in the colours of a target image: see `photometric.repaint`."""
+
+    def __init__(self, prob: float = 0.75) -> None:
+        self.prob = prob
+
+    def batch(self, images: Tensor, partners: Sequence[Tensor] | None) -> Tensor:
+        if partners is None:
+            raise InputError("TargetPalette needs target images: use it in the views of a DomainPair with a target.")
+        palettes = [photometric.palette(partner[None, :, ::2, ::2].float())[0] for partner in partners]
+        repainted = photometric.repaint(images, photometric.Palette(*map(torch.cat, zip(*palettes, strict=True))))
+        chosen = upload(np.random.random(len(images)) < self.prob, images, torch.bool)
+        return repainted.where(chosen.view(-1, 1, 1, 1), images)
+
+
+@TRANSFORMS.register_module()
+class MaskBlocks(AppearanceTransform):
+    """Blacks out a ``share`` of the squares of a grid with this ``side``, after Hoyer et al. (2023)."""
+
+    def __init__(self, side: int = 32, share: float = 0.5) -> None:
+        self.side, self.share = side, share
+
+    def batch(self, images: Tensor, partners: Sequence[Tensor] | None) -> Tensor:
+        count, _, height, width = images.shape
+        grid = [max(round(length / self.side), 1) for length in (height, width)]
+        kept = upload(np.random.random((count, 1, *grid)) >= self.share, images)
+        return images.mul_(F.interpolate(kept, (height, width)))
 
 
 def same_size_groups(images: Sequence[Tensor]) -> list[list[int]]:

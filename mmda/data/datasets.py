@@ -35,11 +35,8 @@ class _FormatDataset(BaseDataset):
         limit: int | None = None,
         **kwargs: Any,
     ) -> None:
-        root = Path(data_root).expanduser()
-        self.path, *self.further_paths = [
-            Path(os.path.abspath(root / Path(part).expanduser()))
-            for part in ([path] if isinstance(path, str | Path) else path)
-        ]
+        paths = [path] if isinstance(path, str | Path) else path
+        self.path, *self.further_paths = [_absolute(data_root, part) for part in paths]
         self.format = format or self.default_format
         self.options = options or {}
         self.limit = limit
@@ -112,19 +109,44 @@ class BoxedImages(_FormatDataset):
 
 
 @DATASETS.register_module()
+class ModelLabelledImages(BoxedImages):
+    """Target images with the boxes that another model found in them, for a `DomainPair` to use as pseudo-labels.
+
+    Args:
+        path: The folder of images.
+        predictions: A COCO file as ``predict`` writes it, with file names that start at that folder. Its boxes must
+            have scores, so that true labels cannot be passed by mistake.
+    """
+
+    def __init__(
+        self, path: str, *, predictions: str, min_score: float = 0.5, data_root: str = "", **kwargs: Any
+    ) -> None:
+        options = dict(images=str(_absolute(data_root, path)), min_score=min_score)
+        super().__init__(predictions, data_root=data_root, format="coco", options=options, **kwargs)
+
+
+@DATASETS.register_module()
 class CountedImages(_FormatDataset):
     """Images with one real number each, in any format. Boxes are counted.
 
     Args:
         k: Keep only this many images, drawn at random. With the same ``draw``, a larger set contains a smaller one.
         draw: The seed of that choice.
+        half: 0 or 1, to keep only every second of those images.
         exclude: Another dataset, whose images are left out of this one.
     """
 
     def __init__(
-        self, path: str, *, k: int | None = None, draw: int = 0, exclude: dict | None = None, **kwargs: Any
+        self,
+        path: str,
+        *,
+        k: int | None = None,
+        draw: int = 0,
+        half: int | None = None,
+        exclude: dict | None = None,
+        **kwargs: Any,
     ) -> None:
-        self.k, self.draw, self.exclude = k, draw, exclude
+        self.k, self.draw, self.half, self.exclude = k, draw, half, exclude
         super().__init__(path, **kwargs)
 
     def labels(self, annotations: Annotations) -> list[dict]:
@@ -146,4 +168,12 @@ class CountedImages(_FormatDataset):
             if not 1 <= self.k <= len(images):
                 raise InputError(f"k must be between 1 and the {len(images)} images of {self.path}, not {self.k}.")
             images = [images[i] for i in np.random.default_rng(self.draw).permutation(len(images))[: self.k]]
+        if self.half is not None:
+            if len(images) < 2:
+                raise InputError(f"This method needs at least 2 labelled images of {self.path}.")
+            images = images[self.half :: 2]
         return images[: self.limit]
+
+
+def _absolute(root: str, path: str | Path) -> Path:
+    return Path(os.path.abspath(Path(root).expanduser() / Path(path).expanduser()))

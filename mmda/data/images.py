@@ -14,6 +14,8 @@ from PIL import ExifTags, Image, ImageOps
 from mmda.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm")
+MAX_PIXELS = 170_000_000
+"""Just under the size that Pillow refuses."""
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
 
@@ -35,10 +37,16 @@ def list_files(folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES, pattern
 def open_image(path: str | Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
             yield image
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"{path}: over the limit of {MAX_PIXELS // 10**6} million pixels. Cut it into tiles."
+        ) from None
     except FileNotFoundError:
         raise InputError(f"{path}: no such image") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"{path}: unreadable image ({error})") from None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from mmengine.dataset import BaseDataset
 
 from mmda.data.cache import SampleCache
+from mmda.data.datasets import ModelLabelledImages
 from mmda.data.sampler import Draw
 from mmda.data.transforms import Steps
 from mmda.registry import DATASETS
@@ -14,7 +15,8 @@ from mmda.registry import DATASETS
 class DomainPair:
     """Serves one source image and one target image at a time. Use it with `StreamSampler` and `ViewMaker`.
 
-    Only the paths of the target are read, so its labels cannot reach training.
+    Only the paths of the target are read, so its labels cannot reach training. The exception is
+    `ModelLabelledImages`, whose boxes take the place of the teacher's.
 
     Args:
         source: A labelled dataset.
@@ -35,6 +37,7 @@ class DomainPair:
     ) -> None:
         self.source: BaseDataset = DATASETS.build(source)
         self.streams = [self.source, DATASETS.build(target)] if target else [self.source]
+        self.model_labelled = bool(target) and isinstance(self.streams[1], ModelLabelledImages)
         self.fixed, self.random = Steps(**fixed), Steps(**random)
         self.cache = SampleCache(cache_dir, sum(map(len, self.streams))) if cache_dir else None
 
@@ -53,6 +56,8 @@ class DomainPair:
             packed = [
                 self.random(self.cache.get(slot, self._load) if self.cache else self._load(slot)) for slot in slots
             ]
+        if self.model_labelled:
+            packed[1]["data_samples"].set_metainfo(dict(model_labelled=True))
         domains = dict(zip(("source", "target"), packed, strict=False))
         return {key: {name: item[key] for name, item in domains.items()} for key in ("inputs", "data_samples")}
 
@@ -60,4 +65,5 @@ class DomainPair:
         if slot < len(self.source):
             return self.fixed(self.source.get_data_info(slot))
         info = self.streams[1].get_data_info(slot - len(self.source))
-        return self.fixed({key: info[key] for key in ("img_id", "img_path", "roi_path") if key in info})
+        allowed = ("img_id", "img_path", "roi_path", *(["instances"] if self.model_labelled else []))
+        return self.fixed({key: info[key] for key in allowed if key in info})

@@ -80,4 +80,4 @@ class EpochSampler(StreamSampler):
         self.skip(epoch * self.length)
 
     def __iter__(self) -> Iterator[Draw]:
-        return islice(super().__iter__(), self.length)
+        return islice(super().__iter__(), self.length - self.start % self.length)

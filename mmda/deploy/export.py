@@ -1,9 +1,10 @@
 """A trained model as files for other programs."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from mmda.deploy.onnx import write_onnx
+from mmda.compat.old_torch import HAS_ONNX_EXPORT
 from mmda.deploy.trained import EXPORTED_WEIGHTS, Trained, load_trained
 from mmda.engine.checkpoints import save_weights
 from mmda.engine.config import config_text
@@ -19,8 +20,12 @@ def export(run: Path, out: Path, onnx: bool = True) -> list[Path]:
     files = [out / name for name in (CONFIG, EXPORTED_WEIGHTS, *([ONNX] if onnx else []))]
     if taken := [str(file) for file in files if file.exists()]:
         raise InputError(f"{', '.join(taken)} already exists. Choose another --out.")
+    if onnx and not (HAS_ONNX_EXPORT and find_spec("onnxruntime") and find_spec("onnxscript")):
+        raise InputError("ONNX export needs torch 2.6 or later, onnxscript and onnxruntime. Add --no-onnx.")
     trained = load_trained(run)
     if onnx:
+        from mmda.deploy.onnx import write_onnx  # An install with --no-deps may have no onnxruntime.
+
         write_onnx(trained, out / ONNX)
     meta = dict(dataset_meta=dict(classes=trained.classes, palette="random")) if trained.classes else {}
     save_weights(trained.network, meta, out / EXPORTED_WEIGHTS)

@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from mmda.data.images import read_image
@@ -28,24 +29,33 @@ def coco_text(predictions: Mapping[str, Prediction], classes: Sequence[str]) -> 
     return json.dumps(dict(info={}, images=images, categories=categories, annotations=annotations))
 
 
-def table_text(predictions: Mapping[str, Prediction]) -> str:
+def counts_text(predictions: Mapping[str, Prediction], intervals: bool) -> str:
+    rows = {name: [p.count, *(p.interval if intervals and p.interval else ())] for name, p in predictions.items()}
+    columns = ["count", "low", "high"] if intervals else ["count"]
+    return table_text(columns, {name: [f"{value:.6g}" for value in row] for name, row in rows.items()})
+
+
+def table_text(columns: Sequence[str], by_image: Mapping[str, Sequence[str]]) -> str:
     text = io.StringIO()
     # "./" keeps a name a path, and keeps a spreadsheet from taking it for a formula.
-    rows = [(f"./{name}" if name[0] in "=+-@\t\r " else name, f"{p.count:.6g}") for name, p in predictions.items()]
-    csv.writer(text, lineterminator="\n").writerows([("image", "count"), *rows])
+    rows = [(f"./{name}" if name[0] in "=+-@\t\r " else name, *row) for name, row in by_image.items()]
+    csv.writer(text, lineterminator="\n").writerows([("image", *columns), *rows])
     return text.getvalue()
 
 
 def drawn(prediction: Prediction, classes: Sequence[str], longest_side: int | None = None) -> Image.Image:
-    """The image with its count, or with its boxes that score at least `DRAWN_SCORE`."""
+    """The image with its count and the map of it, or with its boxes that score at least `DRAWN_SCORE`."""
     image = Image.fromarray(read_image(prediction.path))
     if longest_side:
         image.thumbnail((longest_side, longest_side))
+    if prediction.count_map:
+        image = _with_heat(image, prediction.count_map)
     scale, pen = image.width / prediction.size[0], ImageDraw.Draw(image)
     line = max(round(max(image.size) / 400), 1)
     style = dict(font_size=8 + 3 * line, fill="white", stroke_width=1)
     if prediction.count is not None:
-        pen.text((4, 2), f"{prediction.count:.1f}", stroke_fill="black", **style)  # type: ignore[arg-type]
+        interval = " ({:.1f} to {:.1f})".format(*prediction.interval) if prediction.interval else ""
+        pen.text((4, 2), f"{prediction.count:.1f}{interval}", stroke_fill="black", **style)  # type: ignore[arg-type]
     for name, score, box in reversed(prediction.detections or []):
         if score >= DRAWN_SCORE:
             colour, corners = COLOURS[classes.index(name) % len(COLOURS)], [value * scale for value in box]
@@ -53,3 +63,10 @@ def drawn(prediction: Prediction, classes: Sequence[str], longest_side: int | No
             if not longest_side:
                 pen.text((corners[0] + 3, corners[1] + 1), f"{name} {score:.2f}", stroke_fill=colour, **style)  # type: ignore[arg-type]
     return image
+
+
+def _with_heat(image: Image.Image, cells: list[list[float]]) -> Image.Image:
+    """Orange where the count comes from, strongest in this image's fullest cell."""
+    shares = np.array(cells) / max(np.max(cells), 1e-9)
+    opacity = Image.fromarray(np.uint8(170 * shares)).resize(image.size, Image.Resampling.BICUBIC)
+    return Image.composite(Image.new("RGB", image.size, "#ff8c00"), image, opacity)

@@ -34,6 +34,10 @@ class Prediction(NamedTuple):
     """Best first, down to a score of 0.05. ``None`` from a counting model."""
     count: float | None = None  # type: ignore[assignment]
     """``None`` from a detector."""
+    interval: tuple[float, float] | None = None
+    """The range that should hold the true count nine times in ten. Only from the recommended counter."""
+    count_map: list[list[float]] | None = None
+    """Rows of local counts, which cover the image and add up to the count. Only from the recommended counter."""
 
 
 class Predictor:
@@ -86,7 +90,8 @@ class Predictor:
     def _prediction(self, sample: Any) -> Prediction:
         size = sample.ori_shape[1], sample.ori_shape[0]
         if not self.classes:
-            return Prediction(sample.img_path, size, count=sample.pred_count)
+            cells = sample.pred_map.tolist() if "pred_map" in sample else None
+            return Prediction(sample.img_path, size, None, sample.pred_count, sample.get("pred_interval"), cells)
         rows = zip(*(sample.pred_instances[key].tolist() for key in ("labels", "scores", "bboxes")), strict=True)
         return Prediction(
             sample.img_path, size, [Detection(self.classes[c], score, tuple(box)) for c, score, box in rows]

@@ -1,20 +1,32 @@
 """Object detection with no target labels. Importing this registers its parts."""
 
+from mmda.detection.backbones import TimmPyramid
 from mmda.detection.batched.faster_rcnn import BatchedFasterRCNN
 from mmda.detection.detector import DomainAdaptiveDetector
+from mmda.detection.fcos import ConsistentFCOSHead
 from mmda.detection.heads import ConsistentBBoxHead, LastLevel
 from mmda.detection.metric import AP50Metric
+from mmda.detection.objectives.adversarial import AdversarialFeatureLoss
 from mmda.detection.objectives.contrastive import ObjectContrastiveLoss
+from mmda.detection.objectives.distillation import DistillationLoss
 from mmda.detection.objectives.pseudo_label import PseudoLabelLoss
+from mmda.detection.selection import TeacherSelectionHook
 from mmda.detection.teacher import TeacherEMAHook
+from mmda.detection.thresholds import AdaptiveThreshold
 
 __all__ = [
     "AP50Metric",
+    "AdaptiveThreshold",
+    "AdversarialFeatureLoss",
     "BatchedFasterRCNN",
     "ConsistentBBoxHead",
+    "ConsistentFCOSHead",
+    "DistillationLoss",
     "DomainAdaptiveDetector",
     "LastLevel",
     "ObjectContrastiveLoss",
     "PseudoLabelLoss",
     "TeacherEMAHook",
+    "TeacherSelectionHook",
+    "TimmPyramid",
 ]

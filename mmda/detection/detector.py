@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import torch
-from mmdet.models import SemiBaseDetector
+from mmdet.models import AnchorFreeHead, SemiBaseDetector
 from mmdet.models.roi_heads import BBoxHead
 from mmdet.structures import SampleList
 from mmengine.config import ConfigDict
-from mmengine.logging import MessageHub
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmda.data.appearance import same_size_groups
-from mmda.detection.step import SOURCE, Step, extract
+from mmda.detection.step import SOURCE, SOURCE_WEAK, Step, extract
+from mmda.detection.thresholds import build_threshold
 from mmda.engine.precision import mixed_precision
 from mmda.engine.pretrained import load_pretrained
 from mmda.errors import InputError
@@ -30,7 +30,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         objectives: Named losses on the target domain. With none, as in burn-in, only the source is used.
         views: How `ViewMaker` makes the views of a `DomainPair`. Without, they come from mmdet's ``MultiBranch``.
         pseudo_threshold: The score above which a teacher's box becomes a label. A pair is its value at the start and
-            at the end of training.
+            at the end of training; a dict builds a rule such as `AdaptiveThreshold`.
         teacher_norm: ``"student"`` keeps the teacher's batch-norm statistics the average of the student's;
             ``"target"`` makes them follow the target images that it labels.
         label_noise: The share of pseudo-labels that get a random class, to study robustness (CCTF Figure 7).
@@ -38,7 +38,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         precision: Of the dense layers in training: ``"auto"``, ``"bf16"`` or ``"fp32"``. Prediction is always fp32.
     """
 
-    training_only = ("objectives",)
+    training_only = ("objectives", "threshold")
     is_init: bool
 
     def __init__(
@@ -47,7 +47,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         *,
         objectives: Mapping[str, dict | None] | None = None,
         views: Mapping[str, dict | None] | None = None,
-        pseudo_threshold: float | Sequence[float] = 0.8,
+        pseudo_threshold: float | Sequence[float] | dict = 0.8,
         label_noise: float = 0.0,
         teacher_norm: str = "student",
         pretrained: str | None = None,
@@ -63,9 +63,9 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         per_view["data_preprocessor"] = detector.get("data_preprocessor")
         super().__init__(detector, ConfigDict(), ConfigDict(), data_preprocessor or per_view)
         self.objectives = nn.ModuleDict({name: MODELS.build(cfg) for name, cfg in (objectives or {}).items() if cfg})
-        self.pseudo_threshold = pseudo_threshold
         self.label_noise = label_noise
         self.num_classes = max(getattr(module, "num_classes", 0) for module in self.student.modules())
+        self.threshold = build_threshold(pseudo_threshold, self.num_classes)
         self.extract = extract
         self.teacher_norm = teacher_norm
         self.pretrained = pretrained
@@ -80,13 +80,6 @@ class DomainAdaptiveDetector(SemiBaseDetector):
             load_pretrained(self.student.backbone, self.pretrained)
         self.teacher.load_state_dict(self.student.state_dict())
         self.is_init = True
-
-    @property
-    def current_threshold(self) -> float:
-        if not isinstance(self.pseudo_threshold, Sequence):
-            return self.pseudo_threshold
-        run, (start, end) = MessageHub.get_current_instance(), self.pseudo_threshold
-        return start + (end - start) * run.get_info("iter", 0) / run.get_info("max_iters", 1)
 
     def compile_dense_parts(self) -> None:
         """Training's backbone and neck passes. A second image size makes their shapes dynamic, once."""
@@ -105,9 +98,11 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         """The source losses plus every objective (CCTF Eq. 9). Keys without ``loss`` are only logged."""
         step = Step(self, inputs, data_samples)
         with mixed_precision(self._heads(), self.precision, inputs[SOURCE].device):
-            losses = {
-                f"source.{key}": value for key, value in step.student_losses(SOURCE, data_samples[SOURCE]).items()
-            }
+            losses = step.student_losses(SOURCE, data_samples[SOURCE])
+            if SOURCE_WEAK in inputs:
+                weak = step.student_losses(SOURCE_WEAK, data_samples[SOURCE_WEAK])
+                losses = {key: (value + weak[key]) / 2 for key, value in losses.items()}
+            losses = {f"source.{key}": value for key, value in losses.items()}
             for name, objective in self.objectives.items():
                 losses |= {f"{name}.{key}": value for key, value in objective(step).items()}
         return losses | step.statistics()
@@ -124,6 +119,6 @@ class DomainAdaptiveDetector(SemiBaseDetector):
 
     def _heads(self) -> Iterator[nn.Module]:
         for network in (self.student, self.teacher):
-            yield from (module for module in network.modules() if isinstance(module, BBoxHead))
+            yield from (module for module in network.modules() if isinstance(module, BBoxHead | AnchorFreeHead))
             if hasattr(network, "rpn_head"):
                 yield network.rpn_head

@@ -90,7 +90,7 @@ def class_deltas(deltas: Tensor, labels: Tensor) -> Tensor:
 @contextmanager
 def on_pseudo_labels(detector: nn.Module) -> Iterator[None]:
     """Within this context, a detector's consistent heads use Eq. 7."""
-    heads = [module for module in detector.modules() if isinstance(module, ConsistentBBoxHead)]
+    heads: list[Any] = [module for module in detector.modules() if hasattr(module, "labels_are_pseudo")]
     try:
         for head in heads:
             head.labels_are_pseudo = True

@@ -7,19 +7,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from mmdet.structures import SampleList
+from mmdet.structures import DetDataSample, SampleList
+from mmengine.structures import InstanceData
 from torch import Tensor
 
-from mmda.engine.precision import autocast, replaced, to_fp32
+from mmda.engine.precision import autocast, to_fp32
 from mmda.errors import InputError
-from mmda.ops.boxes import clip, project_boxes
+from mmda.ops.boxes import clip, mostly_visible, project_boxes
 from mmda.ops.transfer import upload
+from mmda.patching import replaced
 
 if TYPE_CHECKING:
     from mmda.detection.detector import DomainAdaptiveDetector
 
 # The names of mmdet's semi-supervised branches, so that its pipelines fit.
 SOURCE, WEAK, STRONG = "sup", "unsup_teacher", "unsup_student"
+SOURCE_WEAK = "sup_weak"
+"""An optional second view of the source."""
 
 
 class Features(NamedTuple):
@@ -28,7 +32,7 @@ class Features(NamedTuple):
 
 
 class PseudoLabels(NamedTuple):
-    """The teacher's confident boxes in a batch, image after image."""
+    """The teacher's confident boxes in a batch, or those of `ModelLabelledImages`, image after image."""
 
     images: Tensor
     boxes: Tensor
@@ -73,25 +77,40 @@ class Step:
 
     @cached_property
     def pseudo_labels(self) -> PseudoLabels:
-        teacher, threshold = self.model.teacher, self.model.current_threshold
-        with torch.no_grad():
-            maps = self.features(teacher, WEAK).for_heads
-            with replaced(teacher, "extract_feat", lambda _: maps):
-                predictions = teacher.predict(self.inputs[WEAK], self.samples[WEAK], rescale=False)
-        found = [sample.pred_instances for sample in predictions]
-        boxes, scores, labels = (torch.cat([part[key] for part in found]) for key in ("bboxes", "scores", "labels"))
+        from_file = self.samples.get(WEAK) and self.samples[WEAK][0].get("model_labelled")
+        found = [sample.gt_instances for sample in self.samples[WEAK]] if from_file else self._teachers_boxes()
+        boxes, labels = (torch.cat([part[key] for part in found]) for key in ("bboxes", "labels"))
+        scores = boxes.new_ones(len(boxes)) if from_file else torch.cat([part.scores for part in found])
+        threshold = 0 if from_file else self.model.threshold(scores, labels)
         images = upload(np.repeat(np.arange(len(found)), list(map(len, found))), labels)
 
         matrices = upload(self.weak_to_strong, boxes, torch.float32)[images]
         sizes = upload([sample.img_shape[1::-1] for sample in self.samples[STRONG]], matrices)[images]
-        projected = clip(project_boxes(boxes, matrices), sizes)
-        (kept,) = (((projected[:, 2:] - projected[:, :2]).amin(1) >= 1) & (scores > threshold)).nonzero(as_tuple=True)
+        whole = project_boxes(boxes, matrices)
+        projected = clip(whole, sizes)
+        (kept,) = (mostly_visible(whole, projected) & (scores > threshold)).nonzero(as_tuple=True)
         images, labels = images[kept], labels[kept]
         if self.model.label_noise:
             noisy = torch.rand(len(labels), device=labels.device) < self.model.label_noise
             labels = torch.randint_like(labels, self.model.num_classes).where(noisy, labels)
         counts = np.bincount(images.tolist(), minlength=len(found)).tolist()
         return PseudoLabels(images, projected[kept], boxes[kept].float(), labels, scores[kept], counts)
+
+    def pseudo_labelled_samples(self) -> SampleList:
+        """The samples of the strong view, with the pseudo-labels as their ground truth."""
+        found = self.pseudo_labels
+        rows = zip(self.samples[STRONG], found.boxes.split(found.counts), found.labels.split(found.counts), strict=True)
+        return [
+            DetDataSample(metainfo=view.metainfo, gt_instances=InstanceData(bboxes=boxes, labels=labels))
+            for view, boxes, labels in rows
+        ]
+
+    @torch.no_grad()
+    def _teachers_boxes(self) -> list[InstanceData]:
+        teacher = self.model.teacher
+        maps = self.features(teacher, WEAK).for_heads
+        with replaced(teacher, "extract_feat", lambda _: maps):
+            return [found.pred_instances for found in teacher.predict(self.inputs[WEAK], self.samples[WEAK], False)]
 
     @cached_property
     def weak_to_strong(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Weights files: written whole or not at all, and read without running anything in them."""
 
+import io
 import json
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from mmda.engine.unpickling import load_plain
 from mmda.errors import InputError
-from mmda.files import atomic
+from mmda.files import write_bytes
 
 FORMAT_VERSION = 1
 
@@ -20,30 +21,32 @@ def save_weights(model: nn.Module, meta: Mapping[str, Any], path: Path) -> None:
     """As safetensors or as an mmengine checkpoint, by the ending of ``path``."""
     state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     meta = dict(meta, mmda_format=FORMAT_VERSION)
-    with atomic(path) as partial:
-        if path.suffix == ".safetensors":
-            partial.write_bytes(safetensors.torch.save(state, dict(meta=json.dumps(meta))))
-        else:
-            torch.save(dict(state_dict=state, meta=meta), partial)
+    if path.suffix == ".safetensors":
+        write_bytes(path, safetensors.torch.save(state, dict(meta=json.dumps(meta))))
+    else:
+        save_torch_file(dict(state_dict=state, meta=meta), path)
+
+
+def save_torch_file(content: Any, path: Path) -> None:
+    buffer = io.BytesIO()  # torch's own writer would hide a full disk behind an internal error.
+    torch.save(content, buffer)
+    write_bytes(path, buffer.getbuffer())
+
+
+def check_format(meta: Mapping[str, Any], path: str | Path) -> None:
+    if meta.get("mmda_format", 0) > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer mmda. Upgrade to open it.")
 
 
 def read_weights(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and ``meta`` of a safetensors file, a state dict or an mmengine checkpoint."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such weights file.")
-    try:
-        if Path(path).suffix == ".safetensors":
-            with safetensors.safe_open(path, "pt") as file:
-                meta = json.loads((file.metadata() or {}).get("meta", "{}"))
-            content = dict(state_dict=safetensors.torch.load_file(path), meta=meta)
-        else:
-            with torch.serialization.safe_globals(_LOG_HISTORY):
-                content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path} is damaged, or holds more than tensors and plain data.") from error
+    content = _read_safetensors(path) if Path(path).suffix == ".safetensors" else load_plain(path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no named weights.")
     meta = content.get("meta", {})
-    if meta.get("mmda_format", 0) > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer mmda. Upgrade to open it.")
+    check_format(meta, path)
     return {key.removeprefix("module."): value for key, value in content.get("state_dict", content).items()}, meta
 
 
@@ -59,23 +62,10 @@ def load_weights(model: nn.Module, state: dict[str, Tensor], origin: str | Path)
         raise InputError(f"{origin} lacks {len(missing)} of this model's weights, such as {', '.join(missing[:3])}.")
 
 
-class _Discarded:
-    """Takes the place of the log history in mmengine's checkpoints, whose real classes would allow any call."""
-
-    def __init__(self, *_args: Any) -> None:
-        pass
-
-    def __setstate__(self, _state: Any) -> None:
-        pass
-
-
-_LOG_HISTORY: list[Any] = [
-    (_Discarded, name)
-    for name in (
-        "mmengine.logging.history_buffer.HistoryBuffer",
-        "builtins.getattr",
-        "numpy.dtype",
-        "numpy.ndarray",
-        *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("_reconstruct", "scalar")),
-    )
-]
+def _read_safetensors(path: str | Path) -> dict[str, Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            meta = json.loads((file.metadata() or {}).get("meta", "{}"))
+        return dict(state_dict=safetensors.torch.load_file(path), meta=meta)
+    except (OSError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged.") from error

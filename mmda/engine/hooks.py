@@ -9,7 +9,6 @@ from mmengine.hooks import Hook, LoggerHook, RuntimeInfoHook
 from mmengine.runner import Runner
 
 from mmda.engine.runners import model_of
-from mmda.errors import InputError
 from mmda.registry import HOOKS
 
 
@@ -29,10 +28,7 @@ class CompileHook(Hook):
 
 @HOOKS.register_module()
 class DeferredInfoHook(RuntimeInfoHook):
-    """Reads the steps' logged values from the device only when they are printed, all in one wait.
-
-    A loss that is not finite stops the run there.
-    """
+    """Reads the steps' logged values from the device only when they are printed, all in one wait."""
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
@@ -47,7 +43,8 @@ class DeferredInfoHook(RuntimeInfoHook):
         if self.pending and (printed or self.is_last_train_iter(runner)):
             keys, values = zip(*self.pending, strict=True)
             for key, value in zip(keys, torch.stack([v.to(values[0].device) for v in values]).tolist(), strict=True):
-                if "loss" in key and key != "loss" and not math.isfinite(value):
-                    raise InputError(f"Training diverged: {key} is {value}. Lower the learning rate or that weight.")
-                runner.message_hub.update_scalar(f"train/{key}", value)
+                if math.isfinite(value):  # `DivergenceHook` reports the others.
+                    runner.message_hub.update_scalar(f"train/{key}", value)
             self.pending = []
+            for history in runner.message_hub.log_scalars.values():
+                history.max_length = 1000  # Each update copies a history, which would otherwise grow to a million.

@@ -14,6 +14,7 @@ from mmengine.config import Config
 from mmengine.logging import print_log
 from mmengine.registry import DATASETS, DefaultScope
 
+from mmda.compat.old_torch import HAS_FUSED_OPTIMIZERS
 from mmda.engine.config import overlay, resolve
 from mmda.engine.pretrained import needs_download
 from mmda.errors import InputError, MissingDataError
@@ -27,7 +28,7 @@ _TESTING = ("test_dataloader", "test_cfg", "test_evaluator")
 _OPERATION = (
     "default_scope", "default_hooks", "env_cfg", "launcher", "log_level", "log_processor", "visualizer", "compile",
     "model_wrapper_cfg", "find_unused_parameters", "activation_checkpointing", "efficient_conv_bn_eval",
-    "custom_imports", "predict_pipeline",
+    "custom_imports", "predict_pipeline", "micro_batches",
 )  # fmt: skip
 # `exclude` has its effect through the list of images, which is fingerprinted itself.
 _WITHOUT_EFFECT = ("num_workers", "persistent_workers", "pin_memory", "cache_dir", "exclude")
@@ -77,12 +78,14 @@ def plain_config(top: dict[str, Any], classes: Sequence[str] | None = None) -> d
     if classes := classes or top.get("classes"):
         top = dict(top, classes=list(classes), num_classes=len(classes))
     plain = {key: resolve(top[key], top) for key in (*_DECIDES_WEIGHTS, *_TESTING, *_OPERATION) if key in top}
+    if plain.get("custom_hooks"):
+        plain["custom_hooks"] = [hook for hook in plain["custom_hooks"] if hook]
     for split in ("val", "test"):
         if not (plain.get(f"{split}_dataloader") or {}).get("dataset"):
             plain = {key: value for key, value in plain.items() if not key.startswith(f"{split}_")}
     for key in plain.keys() & {"train_dataloader", "val_dataloader", "test_dataloader"}:
         plain[key] = _fitted_to_machine(plain[key])
-    return plain
+    return plain if HAS_FUSED_OPTIMIZERS else _without(plain, ("fused",))
 
 
 def _fitted_to_machine(loader: dict[str, Any]) -> dict[str, Any]:
@@ -130,7 +133,9 @@ class _Datasets:
 
 def _fingerprint(stage: dict[str, Any], keys: Sequence[str], datasets: _Datasets, previous: str = "") -> str:
     digest = hashlib.sha256(previous.encode())
-    digest.update(json.dumps([_deciding(stage.get(key)) for key in keys], sort_keys=True, default=repr).encode())
+    digest.update(
+        json.dumps([_without(stage.get(key), _WITHOUT_EFFECT) for key in keys], sort_keys=True, default=repr).encode()
+    )
     for key in keys:
         if key.endswith("_dataloader") and stage.get(key):
             dataset = datasets.build(stage[key]["dataset"])
@@ -139,9 +144,9 @@ def _fingerprint(stage: dict[str, Any], keys: Sequence[str], datasets: _Datasets
     return digest.hexdigest()
 
 
-def _deciding(value: Any) -> Any:
+def _without(value: Any, keys: Sequence[str]) -> Any:
     if isinstance(value, list | tuple):
-        return [_deciding(item) for item in value]
+        return type(value)(_without(item, keys) for item in value)
     if isinstance(value, dict):
-        return {str(key): _deciding(item) for key, item in value.items() if key not in _WITHOUT_EFFECT}
+        return {key: _without(item, keys) for key, item in value.items() if key not in keys}
     return value

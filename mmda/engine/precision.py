@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils._pytree import tree_map_only
 
 from mmda.errors import InputError
+from mmda.patching import replaced
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:
@@ -20,7 +21,7 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
         return precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 def autocast(precision: str, device: torch.device) -> AbstractContextManager:
@@ -29,16 +30,6 @@ def autocast(precision: str, device: torch.device) -> AbstractContextManager:
 
 def to_fp32(outputs: Any) -> Any:
     return tree_map_only(torch.Tensor, torch.Tensor.float, outputs)
-
-
-@contextmanager
-def replaced(owner: object, method: str, replacement: Callable) -> Iterator[None]:
-    """Shadow one object's method for a while: the way into stock mmdet code that offers no argument for it."""
-    setattr(owner, method, replacement)
-    try:
-        yield
-    finally:
-        delattr(owner, method)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """ImageNet weights, from the Hugging Face hub or a local file."""
 
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor, nn
@@ -15,10 +16,19 @@ def load_pretrained(backbone: nn.Module, source: str) -> None:
     """Fill every weight of ``backbone`` from a file or a hub repository such as ``timm/resnet18.tv_in1k``."""
     state, _ = read_weights(source if _is_file(source) else _download(source))
     state = {key.removeprefix("backbone."): value for key, value in state.items()}
+    if hasattr(backbone, "load_timm_weights"):
+        return _load_through_timm(backbone, state, source)
     if "features.0.weight" in state:
         state = _with_staged_vgg_names(state, backbone)
     # mmpretrain's TIMMBackbone keeps the network in an attribute.
     load_weights(getattr(backbone, "timm_model", backbone), state, source)
+
+
+def _load_through_timm(backbone: Any, state: dict[str, Tensor], source: str) -> None:
+    try:
+        backbone.load_timm_weights(state)
+    except (RuntimeError, KeyError) as error:
+        raise InputError(f"{source} does not fit this backbone. {str(error)[:300]}") from None
 
 
 def needs_download(source: str) -> bool:

@@ -4,19 +4,27 @@ import os
 import shutil
 import sys
 import time
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.dist import barrier, init_dist, is_distributed, is_main_process
+from mmengine.dist import barrier, broadcast_object_list, is_main_process
+from mmengine.runner import Runner
 
 from mmda import __version__
+from mmda.engine.accumulation import MicroBatchHook
 from mmda.engine.checkpoints import load_weights, read_weights, save_weights
 from mmda.engine.config import config_text
+from mmda.engine.distributed import SameBuffersHook, join_group
+from mmda.engine.divergence import DivergenceHook
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
+from mmda.engine.preemption import with_patient_workers
+from mmda.engine.resume import checkpoints_in
 from mmda.engine.runners import StartFrom, build_runner, model_of
-from mmda.engine.workdir import CONFIG, RECORD, RESULTS, WEIGHTS, check_work_dir, read_record, write_record
+from mmda.engine.unpickling import plain_loading
+from mmda.engine.workdir import CONFIG, RECORD, RESULTS, WEIGHTS, check_work_dir, claimed, read_record, write_record
 from mmda.errors import InputError
 from mmda.files import atomic, write_text
 from mmda.registry import RUNNERS
@@ -35,8 +43,7 @@ class StagedRunner:
         self.cfg, self.quiet = cfg, quiet
         self.work_dir = Path(cfg.work_dir).absolute()
         self.smoke = bool(cfg.get("smoke"))
-        if cfg.get("launcher", "none") != "none" and not is_distributed():
-            init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        join_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "StagedRunner":
@@ -57,7 +64,8 @@ class StagedRunner:
         weights = stages[0].cfg.pop("load_from", None)
         for stage in stages:
             folder = os.path.relpath(stage.folder, self.work_dir)
-            records[stage.name] = dict(self._train_stage(stage, weights), folder=folder)
+            with claimed(stage.folder) if is_main_process() else nullcontext(), plain_loading():
+                records[stage.name] = dict(self._finished(stage, weights), folder=folder)
             weights = stage.folder / WEIGHTS
         final = stages[-1]
         results = dict(
@@ -80,50 +88,58 @@ class StagedRunner:
         plain = plain_config(top, meta.get("dataset_meta", {}).get("classes"))
         if not plain.get("test_dataloader"):
             raise InputError("The config has no test set.")
-        with explained_missing_data(top):
+        with explained_missing_data(top), plain_loading():
             runner = build_runner(dict(plain, load_from=None), self.work_dir, "test", self.quiet)
             load_weights(model_of(runner), state, self.cfg.load_from)
             return runner.test()
 
-    def _train_stage(self, stage: Stage, weights: str | Path | None) -> dict[str, Any]:
-        record = read_record(stage.folder / RECORD)
-        barrier()
+    def _finished(self, stage: Stage, weights: str | Path | None) -> dict[str, Any]:
+        """Train and score a stage, as far as that has not been done. Returns its record."""
+        if is_main_process():  # Another run may have come first since the last look.
+            check_work_dir(self.work_dir, self.stages, bool(self.cfg.get("resume")))
+        shared = [read_record(stage.folder / RECORD) if is_main_process() else {}]
+        broadcast_object_list(shared)
+        record = shared[0]
         if record.get("done") and not record["smoke"] and (stage.folder / WEIGHTS).exists():
             print(f"Stage {stage.name} is already done in {stage.folder}.", file=sys.stderr)
-            return self._rescored(stage, record)
-        if record.get("smoke") and is_main_process():
-            shutil.rmtree(stage.folder)
-        record = dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False)
-        _note(record, stage)
+            if record.get("test_fingerprint") == stage.test_fingerprint:
+                return record
+            # The test set has no part in the weights, so a finished stage may be scored on a new one.
+            cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
+            score = StagedRunner(cfg, self.quiet).test
+        else:
+            if record.get("smoke") and is_main_process():
+                shutil.rmtree(stage.folder)
+            record = dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False)
+            _note(record, stage)
+            start, runner = time.monotonic(), self._trained(stage, weights)
+            record |= dict(done=True, iterations=runner.iter, seconds=round(time.monotonic() - start, 1))
+            _note(record, stage)  # Before scoring, so that a fault there loses no training.
 
-        start = time.monotonic()
-        latest = stage.folder / "last_checkpoint"
-        # mmengine notes the whole path, which is wrong once the folder has been moved.
-        checkpoint = stage.folder / Path(latest.read_text().strip()).name if latest.exists() else latest
-        resuming = dict(resume=True, load_from=str(checkpoint)) if checkpoint.is_file() else {}
-        runner = build_runner(stage.cfg | resuming, stage.folder, stage.name, self.quiet)
+            def score() -> dict[str, float]:
+                return runner.test_loop.run()
+
+        record |= dict(
+            test_fingerprint=stage.test_fingerprint, metrics=score() if "test_dataloader" in stage.cfg else {}
+        )
+        _note(record, stage)
+        return record
+
+    def _trained(self, stage: Stage, weights: str | Path | None) -> Runner:
+        checkpoints = checkpoints_in(stage.folder)
+        resuming = dict(resume=True, load_from=str(checkpoints[-1])) if checkpoints else {}
+        runner = build_runner(with_patient_workers(stage.cfg) | resuming, stage.folder, stage.name, self.quiet)
         if weights and not resuming:
             runner.register_hook(StartFrom(weights), "HIGHEST")
+        if stage.cfg.get("micro_batches", 1) != 1:
+            runner.register_hook(MicroBatchHook(stage.cfg["micro_batches"]))
+        runner.register_hook(DivergenceHook())
+        runner.register_hook(SameBuffersHook())
         runner.train()
         if is_main_process():
             meta = dict(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", {}), seed=runner.seed)
             save_weights(model_of(runner), meta, stage.folder / WEIGHTS)
-        record |= dict(done=True, iterations=runner.iter, seconds=round(time.monotonic() - start, 1))
-        _note(record, stage)  # Before scoring, so that a fault there loses no training.
-
-        metrics = runner.test_loop.run() if stage.cfg.get("test_dataloader") else {}
-        record |= dict(test_fingerprint=stage.test_fingerprint, metrics=metrics)
-        _note(record, stage)
-        return record
-
-    def _rescored(self, stage: Stage, record: dict[str, Any]) -> dict[str, Any]:
-        """The test set has no part in the weights, so a finished stage may be scored on a new one."""
-        record.pop("format_version", None)
-        if record.get("test_fingerprint") == stage.test_fingerprint:
-            return record
-        cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
-        metrics = StagedRunner(cfg, self.quiet).test() if stage.cfg.get("test_dataloader") else {}
-        return dict(record, test_fingerprint=stage.test_fingerprint, metrics=metrics)
+        return runner
 
 
 def _note(record: dict[str, Any], stage: Stage) -> None:

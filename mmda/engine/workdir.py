@@ -1,11 +1,15 @@
 """What a work directory holds, and whether a run may use it without losing anything."""
 
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mmda.engine.checkpoints import FORMAT_VERSION
+from filelock import FileLock, Timeout
+
+from mmda.engine.checkpoints import FORMAT_VERSION, check_format
 from mmda.engine.plan import Stage
 from mmda.errors import InputError
 from mmda.files import write_text
@@ -19,7 +23,10 @@ def read_record(path: Path) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
-    return record if isinstance(record, dict) and "smoke" in record else {}
+    if not isinstance(record, dict) or "smoke" not in record:
+        return {}
+    check_format(dict(mmda_format=record.pop("format_version", 0)), path)
+    return record
 
 
 def write_record(record: dict[str, Any], path: Path) -> None:
@@ -52,6 +59,23 @@ def check_work_dir(work_dir: Path, stages: Sequence[Stage], resume: bool) -> Non
             _refuse(f"{folder} holds a run with another config or other data.")
         if not record["done"] and not resume:
             raise InputError(f"{folder} holds an unfinished run. Add --resume, or choose another --work-dir.")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Waits until no other process works in ``folder``, as a pre-empted job or a run that shares a stage may."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.with_name(f".{folder.name}.lock"))
+    with suppress(NotImplementedError):  # Some cluster file systems have no locks.
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            print(f"Waiting for another process that works in {folder}.", file=sys.stderr, flush=True)
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _refuse(reason: str) -> None:

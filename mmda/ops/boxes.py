@@ -58,3 +58,9 @@ def project_boxes(boxes: Tensor, homography: Tensor) -> Tensor:
     corners = x * homography[..., 0] + y * homography[..., 1] + homography[..., 2]
     corners = corners[..., :2] / corners[..., 2:]
     return torch.cat([corners.amin(0), corners.amax(0)], -1)
+
+
+def mostly_visible(boxes: Tensor, clipped: Tensor) -> Tensor:
+    """Which boxes keep a quarter of their area, and a pixel each way, when they are clipped."""
+    whole, left = boxes[..., 2:] - boxes[..., :2], clipped[..., 2:] - clipped[..., :2]
+    return (left.amin(-1) >= 1) & (4 * left.prod(-1) >= whole.prod(-1))

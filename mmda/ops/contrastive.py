@@ -5,15 +5,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def object_contrastive_loss(student: Tensor, teacher: Tensor, labels: Tensor, temperature: float) -> Tensor:
+def object_contrastive_loss(
+    student: Tensor, teacher: Tensor, labels: Tensor, temperature: float, among_students: bool = False
+) -> Tensor:
     """``mean_i mean_{p in P(i)} -log softmax_j(s_i . t_j / temperature)[p]``, where ``P(i)`` shares the label of ``i``.
 
     Both sets of features, ``(N, D)``, are scaled to unit length first. With no objects the loss is 0.
+    With ``among_students``, as in CMT, the student's other features stand beside the teacher's among the ``t_j``.
     """
     if temperature <= 0:
         raise ValueError(f"temperature must be positive, not {temperature}")
-    logits = F.normalize(student, dim=1) @ F.normalize(teacher.detach(), dim=1).T / temperature
+    student = F.normalize(student, dim=1)
+    logits = student @ F.normalize(teacher.detach(), dim=1).T / temperature
     positive = labels[:, None] == labels
+    if among_students:
+        itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+        logits = torch.cat([logits, (student @ student.T / temperature).masked_fill(itself, -1e9)], 1)
+        positive = torch.cat([positive, positive & ~itself], 1)
     per_object = -(logits.log_softmax(1) * positive).sum(1) / positive.sum(1)
     return per_object.sum() / max(len(labels), 1)
 

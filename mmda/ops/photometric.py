@@ -1,5 +1,7 @@
 """Changes of appearance with one setting for each image. Images are float ``(N, 3, H, W)`` RGB in [0, 255]."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -45,3 +47,36 @@ def blur(images: Tensor, sigmas: Tensor) -> Tensor:
     for kernel in (kernels, kernels.transpose(2, 3)):
         planes = F.conv2d(planes, kernel, groups=len(kernels))
     return planes.reshape(images.shape)
+
+
+class Palette(NamedTuple):
+    """An image's colours as ``mean + axis * tone + tint``, where the tone is its standardised luma."""
+
+    mean: Tensor
+    axis: Tensor
+    tint_size: Tensor
+    skew: Tensor
+    """Of the tone. Above 0, the image is a few bright things on a dark ground."""
+
+
+def palette(images: Tensor) -> tuple[Palette, Tensor, Tensor]:
+    """Each image's palette, its tone and its tint."""
+    mean = images.mean((2, 3), keepdim=True)
+    centred = images - mean
+    tone = grey(centred)
+    tone /= _rms(tone).clamp(min=1)
+    axis = (centred * tone).mean((2, 3), keepdim=True)
+    tint = centred.addcmul_(axis, tone, value=-1)
+    return Palette(mean, axis, _rms(tint), tone.pow(3).mean((1, 2, 3), keepdim=True)), tone, tint
+
+
+def repaint(images: Tensor, wanted: Palette) -> Tensor:
+    """Give each image another's palette. Light and dark swap if the two batches are skewed in opposite ways."""
+    own, tone, tint = palette(images)
+    opposed = own.skew.tanh().mean() * wanted.skew.tanh().mean() < 0
+    tint *= (wanted.tint_size / own.tint_size.clamp(min=1e-3)).clamp(max=2)
+    return tint.addcmul_(wanted.axis.where(~opposed, -wanted.axis), tone).add_(wanted.mean).clamp_(0, 255)
+
+
+def _rms(images: Tensor) -> Tensor:
+    return images.square().mean((1, 2, 3), keepdim=True).sqrt()

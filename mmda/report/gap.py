@@ -3,14 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import timm
 import torch
 from PIL import Image
-from torch import Tensor
 
 from mmda.data.images import read_image
+from mmda.deploy.features import imagenet_features
 from mmda.deploy.predictor import find_images
-from mmda.engine.pretrained import load_pretrained
 from mmda.errors import InputError
 from mmda.ops import a_distance, fourier_mix, squared_mmd
 from mmda.report.figures import chart
@@ -27,9 +25,7 @@ def measure_gap(source: Path, target: Path, page: Path, pretrained: str, most: i
     if size < _FEWEST:
         raise InputError(f"The gap needs at least {_FEWEST} images of each domain, not {size}.")
     paths = [np.random.default_rng(0).choice(files, size, replace=False).tolist() for files in folders]
-    network = timm.create_model("resnet18", num_classes=0).eval()
-    load_pretrained(network, pretrained)
-    features = [torch.cat([_encode(network, files[i : i + 16]) for i in range(0, size, 16)]) for files in paths]
+    features = imagenet_features(paths[0] + paths[1], pretrained).chunk(2)
     gap = dict(a_distance=a_distance(features[0], features[1]), mmd=max(squared_mmd(*features).item(), 0), images=size)
 
     pooled = torch.cat(features) - torch.cat(features).mean(0)
@@ -54,13 +50,6 @@ def describe(gap: dict[str, float]) -> str:
     return (
         f"A-distance {gap['a_distance']:.2f}, squared MMD {gap['mmd']:.3f}, on {gap['images']} images of each domain."
     )
-
-
-@torch.no_grad()
-def _encode(network: torch.nn.Module, paths: list[str]) -> Tensor:
-    pixels = np.stack([np.asarray(Image.fromarray(read_image(path)).resize((224, 224))) for path in paths]) / 255
-    normalised = (pixels - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
-    return network(torch.from_numpy(normalised).permute(0, 3, 1, 2).float())
 
 
 def _previews(source_path: str, target_path: str) -> list[Picture]:

@@ -29,7 +29,7 @@ def write_report(run: Path) -> Path:
     sections = _scores(results["stages"])
     with suppress(InputError):  # A config of someone else's may have no pipeline to predict with.
         sections += _predictions(run, folders, classes)
-    charts = [figure for name, folder in folders.items() for figure in _curves(name, _history(folder), classes)]
+    charts = [figure for name, folder in folders.items() for figure in _curves(name, logged_curves(folder), classes)]
     sections.append(Section("Training", charts=charts))
     write_page(run / REPORT, run.absolute().name, summary(results), sections)
     return run / REPORT
@@ -75,7 +75,11 @@ def _predictions(run: Path, folders: dict[str, Path], classes: list[str]) -> lis
         for i in range(len(images))[:_EXAMPLES]
     ]
     legend = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(classes)}
-    text = f"Boxes that score at least {DRAWN_SCORE}." if classes else "The predicted count is in the corner."
+    text = (
+        f"Boxes that score at least {DRAWN_SCORE}."
+        if classes
+        else "The count is in the corner, with any 90% interval. Orange shows where it comes from."
+    )
     sections = [Section("Examples", text, rows=rows, legend=legend)]
     if "gt_count" in images[0]:
         truth = [image["gt_count"] for image in images]
@@ -98,7 +102,7 @@ def _shown_images(run: Path, most: int) -> list[dict]:
     return [{key: info[key] for key in keys if key in info} for info in infos]
 
 
-def _history(folder: Path) -> Series:
+def logged_curves(folder: Path) -> Series:
     """Each logged value by step. After a resume, the later log replaces what it repeats."""
     values: dict[str, dict[float, float]] = defaultdict(dict)
     for file in sorted(folder.glob("*/vis_data/scalars.json")):
@@ -115,10 +119,13 @@ def _curves(stage: str, history: Series, classes: list[str]) -> list[Picture]:
     boxes = {name: history[f"pseudo_boxes.{i}"] for i, name in enumerate(classes) if f"pseudo_boxes.{i}" in history}
     alignment = {key.split("/")[1].upper(): curve for key, curve in history.items() if key.startswith("alignment/")}
     chosen = alignment.pop("CHOSEN_EPOCH", None)
+    selection = {key.split("/")[1].replace("_", " "): c for key, c in history.items() if key.startswith("selection/")}
+    kept = selection.pop("chosen iteration", None)
     groups = [
         ("losses", losses, "iteration", None),
         ("pseudo-boxes per image", boxes, "iteration", None),
         ("alignment", alignment, "epoch", (chosen[1][-1], "weights kept") if chosen and chosen[1][-1] else None),
+        ("the teacher's boxes", selection, "iteration", (kept[1][-1], "teacher kept") if kept else None),
         ("target AP50", {"AP50": history["AP50"]} if "AP50" in history else {}, "iteration", None),
     ]
     return [chart(f"{stage}: {title}", series, unit, mark=mark) for title, series, unit, mark in groups if series]

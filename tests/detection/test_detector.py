@@ -5,12 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from building import FOG_CCTF, model_and_batch, stage_config
+from building import FOG_CCTF, model_and_batch, stage_config, teacher_finds
 from miniatures import save_image
 from mmengine.dataset import pseudo_collate
 from mmengine.logging import MessageHub
 from mmengine.optim import OptimWrapper
-from mmengine.structures import InstanceData
 
 from mmda.detection import TeacherEMAHook
 from mmda.detection.step import STRONG, WEAK, Step
@@ -21,18 +20,6 @@ from mmda.registry import DATASETS, MODELS
 
 def build(fog, **options):
     return model_and_batch(stage_config(FOG_CCTF, fog, **{"model.precision": "fp32", **options}))
-
-
-def teacher_finds(model, *per_image):
-    """Makes the teacher predict these (x1, y1, x2, y2, score, label) rows."""
-
-    def predict(inputs, samples, rescale):
-        for sample, rows in zip(samples, per_image, strict=True):
-            rows = torch.tensor(rows, dtype=torch.float32).view(-1, 6)
-            sample.pred_instances = InstanceData(bboxes=rows[:, :4], scores=rows[:, 4], labels=rows[:, 5].long())
-        return samples
-
-    model.teacher.predict = predict
 
 
 def trains(model, batch):

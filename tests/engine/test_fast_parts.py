@@ -1,7 +1,6 @@
 import copy
 from types import SimpleNamespace
 
-import pytest
 import torch
 from building import FOG_CCTF, model_and_batch, stage_config
 from mmengine.hooks import LoggerHook
@@ -9,7 +8,6 @@ from mmengine.logging import MessageHub
 from mmengine.optim import build_optim_wrapper
 
 from mmda.engine.hooks import CompileHook, DeferredInfoHook
-from mmda.errors import InputError
 
 
 def test_the_fused_step_is_the_stock_step():
@@ -38,8 +36,6 @@ def test_logged_values_are_all_there_when_they_are_printed():
         hook.after_train_iter(runner, runner.iter, outputs=dict(loss=torch.tensor(float(runner.iter))))
         logged.append(hub.get_scalar("train/loss").data[0].tolist() if hub.log_scalars else [])
     assert logged == [[], [], [0, 1, 2], [0, 1, 2, 3]]
-    with pytest.raises(InputError, match="diverged: loss_cls is nan"):
-        hook.after_train_iter(runner, 2, outputs=dict(loss=torch.tensor(torch.nan), loss_cls=torch.tensor(torch.nan)))
 
 
 def test_compiling_waits_for_a_long_run_and_stops_after_two_image_sizes(fog, monkeypatch):

@@ -1,13 +1,9 @@
-import os
-
 import pytest
 import safetensors.torch
 import torch
 import torchvision
 from miniatures import CONFIGS
-from mmengine.logging import HistoryBuffer
 
-from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import read_config
 from mmda.engine.pretrained import load_pretrained
 from mmda.errors import InputError
@@ -59,23 +55,6 @@ def test_weights_that_do_not_fill_the_backbone_stop_the_run(tmp_path):
         load_pretrained(backbone("r18"), str(tmp_path / "r18.pth"))
     with pytest.raises(InputError, match="no such weights file"):
         load_pretrained(backbone("r18"), "absent.pth")
-
-
-def test_an_mmengine_checkpoint_opens_without_its_log_history(tmp_path):
-    history = dict(log_scalars={"train/loss": HistoryBuffer([1.0], [1])})
-    torch.save(dict(state_dict={"module.w": torch.ones(1)}, meta=dict(iter=3), message_hub=history), tmp_path / "a.pth")
-    assert read_weights(tmp_path / "a.pth") == ({"w": torch.ones(1)}, dict(iter=3))
-
-
-def test_a_weights_file_cannot_run_code(tmp_path):
-    class Payload:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    torch.save(dict(state_dict={}, extra=Payload()), tmp_path / "a.pth")
-    with pytest.raises(InputError, match="more than tensors"):
-        read_weights(tmp_path / "a.pth")
-    assert not (tmp_path / "ran").exists()
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

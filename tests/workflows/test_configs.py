@@ -80,12 +80,24 @@ def test_every_benchmark_trains(benchmark, home, tmp_path, monkeypatch):
     assert len(benchmark.read_text().splitlines()) <= 15
 
 
-@pytest.mark.parametrize("recipe", ["faster-rcnn_r101_voc2clipart.py", "faster-rcnn_r50-fpn_city2foggy.py"])
-def test_the_large_detectors_train(recipe, home, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "cctf/faster-rcnn_r101_voc2clipart.py",
+        "cctf/faster-rcnn_r50-fpn_city2foggy.py",
+        "cctf/fcos_r18_pbc2bccd.py",
+        "mean_teacher/mean-teacher_fcos_r18_pbc2bccd.py",
+        "mean_teacher/mean-teacher_deformable-detr_r50_city2foggy.py",
+        "mean_teacher/mean-teacher_faster-rcnn_dinov2-s_city2foggy.py",
+    ],
+)
+def test_the_other_detectors_train_and_predict(recipe, home, tmp_path, monkeypatch):
     monkeypatch.chdir(home)
-    options = ["pretrained=None", "stages.burn_in=None", "detector.train_cfg.rcnn.sampler.num=8"]
-    train.main([str(CONFIGS / "cctf" / recipe), "--smoke", f"--work-dir={tmp_path}", "--cfg-options", *options])
+    options = ["pretrained=None", "stages.burn_in=None"]
+    options += ["detector.train_cfg.rcnn.sampler.num=8"] if "rcnn" in recipe else []
+    train.main([str(CONFIGS / recipe), "--smoke", f"--work-dir={tmp_path}", "--cfg-options", *options])
     assert "AP50" in json.loads((tmp_path / "results.json").read_text())["metrics"]
+    assert "after adapt" in (tmp_path / "report.html").read_text()
     shutil.rmtree(tmp_path)
 
 

@@ -46,7 +46,7 @@ def test_adaptation_starts_from_the_burn_in(finished):
     assert 0 < difference < 1e-3
 
 
-@pytest.mark.parametrize("checkpoint", ["model.pth", "adapt/iter_4.pth"])
+@pytest.mark.parametrize("checkpoint", ["model.pth", "adapt/iter_2.pth"])
 def test_testing_needs_only_the_test_set(finished, fog, tmp_path, checkpoint):
     shutil.copytree(fog / "foggy", tmp_path / "foggy")
     flags = [f"--data-root={tmp_path}", f"--work-dir={tmp_path}", f"--out={tmp_path / 'out.pkl'}", "--show-dir=drawn"]
@@ -112,7 +112,7 @@ def test_an_interrupted_run_resumes_only_when_asked(fog, tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TeacherEMAHook, "before_train_iter", interrupt)
+        patch.setattr(TeacherEMAHook, "after_train_iter", interrupt)
         run(fog, tmp_path)
     with pytest.raises(SystemExit, match="--resume"):
         run(fog, tmp_path)

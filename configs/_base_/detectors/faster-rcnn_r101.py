@@ -2,6 +2,7 @@
 _base_ = "faster-rcnn_vgg16.py"
 
 pretrained = "timm/resnet101.tv_in1k"
+backbone_channels = 1024
 detector = dict(
     backbone=dict(
         _delete_=True,

@@ -3,6 +3,7 @@ _base_ = "faster-rcnn_vgg16.py"
 
 pretrained = "timm/resnet18.tv_in1k"
 image_scale = (320, 320)
+backbone_channels = 256
 detector = dict(
     backbone=dict(
         _delete_=True,

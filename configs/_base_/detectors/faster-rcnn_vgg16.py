@@ -1,6 +1,7 @@
 # The detector of Adaptive Teacher, CMT and CCTF: VGG16 with batch norm, and heads on its last map, at stride 32.
 pretrained = "timm/vgg16_bn.tv_in1k"
 image_scale = (1333, 600)
+backbone_channels = 512  # Of its last map.
 detector = dict(
     type="mmda.BatchedFasterRCNN",
     data_preprocessor=dict(

@@ -2,6 +2,7 @@
 strong = dict(type="mmda.StrongAugment")
 pair = dict(source=dict(_use_="datasets.source"), target=None)
 burn_in_target = None
+selection = None
 model = dict(
     type="mmda.DomainAdaptiveDetector",
     detector=dict(_use_="detector"),

@@ -8,5 +8,5 @@ log_processor = dict(by_epoch=False, window_size=50, mean_pattern=".*(loss|time|
 default_hooks = dict(
     runtime_info=dict(type="mmda.DeferredInfoHook"),
     logger=dict(type="LoggerHook", interval=50, log_metric_by_epoch=False),
-    checkpoint=dict(type="CheckpointHook", by_epoch=False, interval=1000, max_keep_ckpts=2, save_last=False),
+    checkpoint=dict(type="mmda.ResumeHook", by_epoch=False, interval=1000, max_keep_ckpts=2),
 )

@@ -41,7 +41,12 @@ test_evaluator = dict(type="mmda.AP50Metric", rule=dict(_use_="ap_rule"))
 test_cfg = dict(type="TestLoop")
 visualizer = dict(type="DetLocalVisualizer")
 
-custom_hooks = [dict(type="mmda.TeacherEMAHook", decay=dict(_use_="ema_decay")), dict(type="mmda.CompileHook")]
+teacher_checks = 10  # For a method that chooses among its teachers.
+custom_hooks = [
+    dict(type="mmda.TeacherEMAHook", decay=dict(_use_="ema_decay")),
+    dict(type="mmda.CompileHook"),
+    dict(_use_="selection"),
+]
 stages = dict(
     burn_in=dict(
         # The teacher's settings are pinned, so that methods which differ only in them can share this stage.
@@ -53,6 +58,7 @@ stages = dict(
             label_noise=0,
         ),
         pair=dict(target=dict(_use_="burn_in_target")),
+        selection=None,
     ),
     adapt=dict(),
 )

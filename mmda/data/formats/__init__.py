@@ -80,6 +80,11 @@ def _folder_format(path: Path) -> str:
     labels = list_files(path, (".xml", ".txt"))
     if any(file.lower().endswith(".xml") for file in labels):
         return "voc"
-    if labels and re.match(rb"[A-Za-z_]+( -?[\d.]+){14}", Path(labels[0]).read_bytes()):
+    if labels and re.match(rb"[A-Za-z_]+( -?[\d.]+){14}", _start(labels[0])):
         return "kitti"
     return "folder"
+
+
+def _start(file: str) -> bytes:
+    with open(file, "rb") as opened:
+        return opened.read(1000)

@@ -8,8 +8,11 @@ from mmda.data.formats.text import class_name, image_path, read_json, stated_siz
 from mmda.errors import InputError
 
 
-def read(path: Path, images: str | None = None) -> Annotations:
-    """File names start at the JSON file's folder, or at ``images`` if that is given, relative to it."""
+def read(path: Path, images: str | None = None, min_score: float | None = None) -> Annotations:
+    """File names start at the JSON file's folder, or at ``images`` if that is given, relative to it.
+
+    With ``min_score`` the file holds a model's predictions: every box needs a ``score``, and lower ones are left out.
+    """
     content = read_json(path)
     parts = ("images", "categories", "annotations")
     if not isinstance(content, dict) or not all(isinstance(content.get(part), list) for part in parts):
@@ -37,7 +40,8 @@ def read(path: Path, images: str | None = None) -> Annotations:
             x, y, width, height = map(float, entry["bbox"])
             crowd = entry.get("iscrowd") in (1, "1")
             box = Box(names[str(entry["category_id"])], x, y, x + width, y + height, crowd)
-            records[str(entry["image_id"])].boxes.append(box)
+            if min_score is None or float(entry["score"]) >= min_score:
+                records[str(entry["image_id"])].boxes.append(box)
     annotations.classes, annotations.records = list(names.values()), list(records.values())
     return annotations
 

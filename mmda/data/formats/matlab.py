@@ -7,12 +7,14 @@ import numpy as np
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
+from mmda.data.formats.text import check_size
 from mmda.errors import InputError
 
 
 def read_mat(path: str | Path, *expected: str) -> dict[str, Any]:
     """The file's variables, of which one must be among ``expected``."""
     try:
+        check_size(Path(path))
         content = loadmat(str(path), simplify_cells=True)
     except (OSError, ValueError, MatReadError) as error:
         raise InputError(f"{path}: unreadable MATLAB file ({error})") from None

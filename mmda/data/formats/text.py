@@ -7,9 +7,19 @@ from typing import Any
 
 from mmda.errors import InputError
 
+MAX_BYTES = 4 * 2**30
+MAX_MARKUP_BYTES = 16 * 2**20
+"""For XML and YAML, whose parsers need many times a file's size."""
 
-def read_text(path: Path) -> str:
+
+def check_size(path: Path, limit: int = MAX_BYTES) -> None:
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f"{path}: {size >> 20} MiB is over the limit of {limit >> 20} MiB for such a label file.")
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
+        check_size(path, limit)
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
@@ -56,6 +66,8 @@ def by_stem(files: list[str], folder: Path) -> dict[str, str]:
 
 
 def class_name(value: Any) -> str:
+    if isinstance(value, list | dict):  # Through YAML's aliases, its text could fill the memory.
+        raise ValueError("a class name is not text")
     name = "" if value is None else str(value).strip()
     if not name:
         raise ValueError("a class has no name")

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.formats.text import by_stem, child, image_path, read_lines, stated_size
+from mmda.data.formats.text import MAX_MARKUP_BYTES, by_stem, check_size, child, image_path, read_lines, stated_size
 from mmda.data.images import IMAGE_SUFFIXES, list_files
 from mmda.errors import InputError, MissingDataError
 
@@ -58,9 +58,15 @@ def _stem(line: str) -> str:
     return os.path.splitext(line)[0] if line.lower().endswith(IMAGE_SUFFIXES) else line
 
 
+class _WithoutEntities(ElementTree.TreeBuilder):
+    def doctype(self, *_: object) -> None:
+        raise ElementTree.ParseError("a DOCTYPE is refused, since its entities can expand without limit")
+
+
 def _parsed(file: str | Path) -> ElementTree.Element:
     try:
-        root = ElementTree.parse(file).getroot()
+        check_size(Path(file), MAX_MARKUP_BYTES)
+        root = ElementTree.parse(file, ElementTree.XMLParser(target=_WithoutEntities())).getroot()
     except ElementTree.ParseError as error:
         raise InputError(f"{file}: not valid XML ({error})") from None
     except OSError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.formats.text import child, class_name, image_path, read_lines, read_text
+from mmda.data.formats.text import MAX_MARKUP_BYTES, child, class_name, image_path, read_lines, read_text
 from mmda.data.images import list_files
 from mmda.errors import InputError, MissingDataError
 
@@ -16,8 +16,8 @@ def read(path: Path, split: str = "train") -> Annotations:
     path = (child(path, "data.yaml", "data.yml") or path) if path.is_dir() else path
     try:
         # BaseLoader keeps names such as `no` and `007` as they are written.
-        content = yaml.load(read_text(path), yaml.BaseLoader)
-    except yaml.YAMLError as error:
+        content = yaml.load(read_text(path, MAX_MARKUP_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path}: not valid YAML ({error})") from None
     if not isinstance(content, dict) or not content.get(split) or not isinstance(content.get("names"), list | dict):
         raise InputError(f"{path}: a YOLO data file needs 'names' and {split!r}.")
@@ -29,6 +29,8 @@ def read(path: Path, split: str = "train") -> Annotations:
         annotations.classes = list(names.values())
 
     entries = content[split] if isinstance(content[split], list) else [content[split]]
+    if not all(isinstance(entry, str) for entry in (*entries, content.get("path", ""))):
+        raise InputError(f"{path}: 'path' must be a folder, and {split!r} a path or a list of paths.")
     root = Path(image_path(path.parent, content.get("path", "")))
     label_files = 0
     for image in (image for entry in entries for image in _images(root, path, entry)):

@@ -28,6 +28,10 @@ class BatchedFasterRCNN(FasterRCNN):
         if self.uncovered:
             print_log(f"Faster R-CNN runs image by image, because of its {self.uncovered}.", "current")
 
+    @property
+    def training_proposals(self) -> Any:
+        return self.train_cfg.get("rpn_proposal", self.test_cfg.rpn)
+
     def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         if self.uncovered:
             return super().loss(batch_inputs, batch_data_samples)
@@ -35,7 +39,7 @@ class BatchedFasterRCNN(FasterRCNN):
         sizes, padded_sizes = (image_sizes(batch_data_samples, key, batch_inputs) for key in ("img_shape", "pad_shape"))
         pyramid = rpn.levels(self.rpn_head, features)
         losses = rpn.losses(self.rpn_head, pyramid, truth, padded_sizes)
-        proposals = rpn.proposals(self.rpn_head, pyramid, sizes, self.train_cfg.get("rpn_proposal", self.test_cfg.rpn))
+        proposals = rpn.proposals(self.rpn_head, pyramid, sizes, self.training_proposals)
         return losses | roi.losses(self.roi_head, features, proposals, truth)
 
     def predict(self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True) -> SampleList:

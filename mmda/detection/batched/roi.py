@@ -7,20 +7,29 @@ import torch
 from mmdet.models import StandardRoIHead
 from torch import Tensor
 
-from mmda.detection.batched.padded import Padded, box_loss, decoded, draw_samples
+from mmda.detection.batched.padded import Padded, Samples, box_loss, decoded, draw_samples
 from mmda.detection.heads import ConsistentBBoxHead, class_deltas
 from mmda.ops.boxes import clip
 from mmda.ops.nms import batch_nms, take
 
 
+def draw_rois(roi_head: StandardRoIHead, proposals: Padded, truth: Padded) -> Samples:
+    rules = roi_head.bbox_assigner, roi_head.bbox_sampler
+    return draw_samples(proposals.boxes, proposals.valid, truth, *rules, roi_head.bbox_head)
+
+
+def outputs(roi_head: StandardRoIHead, features: tuple[Tensor, ...], boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """The logits and deltas of ``(B, R, 4)`` boxes, one row for each."""
+    return roi_head.bbox_head(_pooled(roi_head.bbox_roi_extractor, features, as_rois(boxes)))
+
+
 def losses(
     roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: Padded, truth: Padded
 ) -> dict[str, Tensor]:
-    head = roi_head.bbox_head
-    drawn = draw_samples(proposals.boxes, proposals.valid, truth, roi_head.bbox_assigner, roi_head.bbox_sampler, head)
-    rois = as_rois(drawn.priors)
-    logits, deltas = head(_pooled(roi_head.bbox_roi_extractor, features, rois))
+    head, drawn = roi_head.bbox_head, draw_rois(roi_head, proposals, truth)
+    logits, deltas = outputs(roi_head, features, drawn.priors)
     if isinstance(head, ConsistentBBoxHead):
+        rois = as_rois(drawn.priors)
         return head.loss(logits, deltas, rois, drawn.labels, drawn.weights, drawn.deltas, drawn.delta_weights)
     count = drawn.weights.sum().clamp(min=1)
     return dict(
@@ -33,7 +42,7 @@ def detections(
     roi_head: StandardRoIHead, features: tuple[Tensor, ...], proposals: Padded, sizes: Tensor, cfg: Any
 ) -> Padded:
     head = roi_head.bbox_head
-    logits, deltas = head(_pooled(roi_head.bbox_roi_extractor, features, as_rois(proposals.boxes)))
+    logits, deltas = outputs(roi_head, features, proposals.boxes)
     boxes, scores = class_boxes(head, proposals.boxes, logits, deltas, sizes)
     scores = scores.masked_fill(~proposals.valid[..., None] | (scores <= cfg.score_thr), -math.inf).flatten(1)
     labels = (torch.arange(scores.shape[1], device=scores.device) % head.num_classes).expand_as(scores)

@@ -7,7 +7,7 @@ import torch
 from mmdet.models import RPNHead
 from torch import Tensor
 
-from mmda.detection.batched.padded import Padded, box_loss, decoded, draw_samples
+from mmda.detection.batched.padded import Padded, Samples, box_loss, decoded, draw_samples
 from mmda.ops.boxes import clip
 from mmda.ops.nms import batch_nms, take
 from mmda.ops.transfer import upload
@@ -36,23 +36,28 @@ def levels(head: RPNHead, features: tuple[Tensor, ...]) -> list[Level]:
     return result
 
 
-def losses(head: RPNHead, pyramid: list[Level], truth: Padded, padded_sizes: Tensor) -> dict[str, Tensor]:
-    logits, deltas, anchors, origins = (
-        torch.cat(parts, dim) for parts, dim in zip(zip(*pyramid, strict=True), (1, 1, 0, 0), strict=True)
-    )
+def draw_anchors(head: RPNHead, pyramid: list[Level], truth: Padded, padded_sizes: Tensor) -> Samples:
+    anchors, origins = torch.cat([level.anchors for level in pyramid]), torch.cat([level.origins for level in pyramid])
     usable = (origins[:, 0] < padded_sizes[..., 0]) & (origins[:, 1] < padded_sizes[..., 1])
     objects = truth._replace(labels=torch.zeros_like(truth.labels))
-    drawn = draw_samples(anchors[None], usable, objects, head.assigner, head.sampler, head)
+    return draw_samples(anchors[None], usable, objects, head.assigner, head.sampler, head)
+
+
+def outputs(pyramid: list[Level], chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """The logits and deltas of the ``(B, S)`` chosen anchors, one row for each."""
+    logits, deltas = torch.cat([level.logits for level in pyramid], 1), torch.cat([lv.deltas for lv in pyramid], 1)
+    return logits.gather(1, chosen).view(-1, 1), deltas.gather(1, chosen[..., None].expand(-1, -1, 4)).view(-1, 4)
+
+
+def losses(head: RPNHead, pyramid: list[Level], truth: Padded, padded_sizes: Tensor) -> dict[str, Tensor]:
+    drawn = draw_anchors(head, pyramid, truth, padded_sizes)
     # mmdet counts at least one foreground and one background anchor an image.
     positives = drawn.delta_weights[:, 0].view_as(drawn.chosen).sum(1)
     count = (positives.clamp(min=1) + (drawn.weights.view_as(drawn.chosen).sum(1) - positives).clamp(min=1)).sum()
-    logits, deltas = (
-        logits.gather(1, drawn.chosen).view(-1, 1),
-        deltas.gather(1, drawn.chosen[..., None].expand(-1, -1, 4)),
-    )
+    logits, deltas = outputs(pyramid, drawn.chosen)
     return dict(
         loss_rpn_cls=head.loss_cls(logits, drawn.delta_weights[:, :1], drawn.weights[:, None], avg_factor=count),
-        loss_rpn_bbox=box_loss(head, deltas.view(-1, 4), drawn.deltas, drawn.delta_weights, count),
+        loss_rpn_bbox=box_loss(head, deltas, drawn.deltas, drawn.delta_weights, count),
     )
 
 
@@ -71,4 +76,4 @@ def candidates(head: RPNHead, pyramid: list[Level], sizes: Tensor, cfg: Any) -> 
 def proposals(head: RPNHead, pyramid: list[Level], sizes: Tensor, cfg: Any) -> Padded:
     boxes, scores, groups = candidates(head, pyramid, sizes, cfg)
     kept, valid = batch_nms(boxes, scores, groups, cfg.nms.iou_threshold, cfg.max_per_img)
-    return Padded(take(boxes, kept) * valid[..., None], valid, take(groups, kept), take(scores, kept))
+    return Padded(take(boxes, kept).where(valid[..., None], 0), valid, take(groups, kept), take(scores, kept))

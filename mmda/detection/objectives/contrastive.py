@@ -21,6 +21,7 @@ class ObjectContrastiveLoss(nn.Module):
     Args:
         weight: Lambda 2 of Eq. 9.
         temperature: Tau of Eq. 8.
+        among_students: Contrast with the student's other objects too, as CMT does.
         cut_off_share: A box is left out if more than this share of its values differ between the two views, as when it
             was erased. ``None`` keeps all boxes.
         cut_off_difference: The difference, out of 255, above which a value counts as changed.
@@ -30,11 +31,12 @@ class ObjectContrastiveLoss(nn.Module):
         self,
         weight: float = 0.001,
         temperature: float = 0.07,
+        among_students: bool = False,
         cut_off_share: float | None = 0.5,
         cut_off_difference: float = 40,
     ) -> None:
         super().__init__()
-        self.weight, self.temperature = weight, temperature
+        self.weight, self.temperature, self.among_students = weight, temperature, among_students
         self.cut_off_share, self.cut_off_difference = cut_off_share, cut_off_difference
 
     def forward(self, step: Step) -> dict[str, Tensor]:
@@ -49,7 +51,8 @@ class ObjectContrastiveLoss(nn.Module):
             _pooled(step, step.model.teacher, WEAK, weak),
         )
         levels = [
-            object_contrastive_loss(*pair, labels, self.temperature) for pair in zip(student, teacher, strict=True)
+            object_contrastive_loss(*pair, labels, self.temperature, self.among_students)
+            for pair in zip(student, teacher, strict=True)
         ]
         return {"loss": self.weight * torch.stack(levels).sum()}
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from mmdet.structures import DetDataSample
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from mmda.detection.heads import on_pseudo_labels
@@ -30,17 +28,10 @@ class PseudoLabelLoss(nn.Module):
         self.term_weights = dict(term_weights or {})
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        found = step.pseudo_labels
-        per_image = zip(
-            step.samples[STRONG], found.boxes.split(found.counts), found.labels.split(found.counts), strict=True
-        )
-        samples = [
-            DetDataSample(metainfo=view.metainfo, gt_instances=InstanceData(bboxes=boxes, labels=labels))
-            for view, boxes, labels in per_image
-        ]
+        samples = step.pseudo_labelled_samples()
         with on_pseudo_labels(step.model.student):
             losses = step.student_losses(STRONG, samples)
         if unknown := self.term_weights.keys() - losses.keys():
             raise InputError(f"term_weights names {sorted(unknown)}, but this detector's terms are {list(losses)}.")
-        weight = self.weight if any(found.counts) else 0.0
+        weight = self.weight if any(step.pseudo_labels.counts) else 0.0
         return {key: value * (weight * self.term_weights.get(key, 1.0)) for key, value in losses.items()}

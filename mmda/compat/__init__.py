@@ -1,32 +1,27 @@
 """The only place that adjusts other packages. It runs on ``import mmda`` and imports no torch."""
 
-from __future__ import annotations
-
 import io
 import sys
 import warnings
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from importlib import import_module, metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmengine.config import Config
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from mmda.compat.ops import StandInOps
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 CONFIG_DIR = _PACKAGE / ".mim" / "configs" if (_PACKAGE / ".mim").is_dir() else _PACKAGE.parent / "configs"
 
 
 def install() -> None:
     _add_config_prefix()
     if not has_compiled_ops():
-        _add_torchvision_ops()
+        _add_stand_in_ops()
     sys.meta_path.insert(0, _MultimodalGuard())
     warnings.filterwarnings("ignore", "faster_coco_eval is not installed")
 
@@ -65,57 +60,13 @@ def _add_config_prefix() -> None:
     Config._get_cfg_path = staticmethod(locate_with_mmda)
 
 
-def _add_torchvision_ops() -> None:
+def _add_stand_in_ops() -> None:
     # mmdet binds its ops once, on import, and falls back to stubs for good.
     if "mmdet.structures" in sys.modules and "mmcv._ext" not in sys.modules:
         raise ImportError("mmcv has no compiled ops here, so `import mmda` must come before any mmdet import.")
-    ops = _TorchvisionOps("mmcv._ext")
+    ops = StandInOps("mmcv._ext")
     ops.__spec__ = ModuleSpec("mmcv._ext", loader=None)
     sys.modules.setdefault("mmcv._ext", ops)
-
-
-class _TorchvisionOps(ModuleType):
-    """Stands in for ``mmcv._ext``, with the signatures that ``mmcv.ops`` calls."""
-
-    @staticmethod
-    def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-        boxes = boxes.float()
-        if offset:
-            boxes = boxes + boxes.new_tensor([0, 0, offset, offset])
-        return _kernels().nms(boxes, scores.float(), iou_threshold)
-
-    @staticmethod
-    def roi_align_forward(features: Tensor, rois: Tensor, output: Tensor, *_argmax: Tensor, **options: Any) -> None:
-        if options["pool_mode"] == 0:
-            raise NotImplementedError(_missing_op("roi_align with pool_mode='max'"))
-        grid = options["spatial_scale"], *output.shape[2:]
-        sampling = options["sampling_ratio"], options["aligned"]
-        output.copy_(_kernels().roi_align(features.float(), rois.float(), *grid, *sampling))
-
-    @staticmethod
-    def roi_align_backward(grad: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, result: Tensor, **options: Any) -> None:
-        grid = options["spatial_scale"], *grad.shape[2:]
-        sampling = options["sampling_ratio"], options["aligned"]
-        result.copy_(_kernels()._roi_align_backward(grad.float(), rois.float(), *grid, *result.shape, *sampling))
-
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        # mmcv checks on import that every op exists, so a missing one can fail only when it is called.
-        if name.startswith("__"):
-            raise AttributeError(name)
-
-        def missing(*_args: Any, **_kwargs: Any) -> None:
-            raise NotImplementedError(_missing_op(name))
-
-        return missing
-
-
-def _kernels() -> Any:
-    import_module("torchvision")
-    return import_module("torch").ops.torchvision
-
-
-def _missing_op(name: str) -> str:
-    return f"The op {name} needs an mmcv with compiled ops. Without them, mmda supplies only NMS and RoIAlign."
 
 
 class _MultimodalGuard:

@@ -1,0 +1,84 @@
+"""Counting by adding up a map of local counts, which is learnt from whole-image counts alone."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from mmda.counting.regressor import ImageRegressor, Samples, with_predictions
+from mmda.ops.intervals import error_scale
+from mmda.registry import MODELS
+
+
+@MODELS.register_module()
+class LocalCounter(ImageRegressor):
+    """Applies the head to each cell of the backbone's last map, and adds up the results, none of which is negative.
+
+    Beside ``pred_count`` it sets ``pred_map`` and, once `IntervalHook` has run, ``pred_interval``. Batch norm keeps
+    its pretrained statistics, since a handful of images cannot give better ones.
+
+    Args:
+        frozen_stages: For a backbone that has this setting.
+    """
+
+    unit: Tensor
+    """The count of a cell whose output is 1."""
+    typical: Tensor
+    interval_factor: Tensor
+
+    def __init__(self, backbone: dict, head: dict, *, frozen_stages: int = 1, **kwargs: Any) -> None:
+        super().__init__(backbone, head, **kwargs)
+        for name, value in dict(unit=1.0, typical=1.0, interval_factor=0.0).items():
+            self.register_buffer(name, torch.tensor(value))
+        if hasattr(self.backbone, "frozen_stages"):
+            self.backbone.frozen_stages = frozen_stages
+        self.train()
+
+    def train(self, mode: bool = True) -> "LocalCounter":
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, _BatchNorm):
+                module.eval()
+        return self
+
+    @property
+    def floor(self) -> Tensor:
+        """What an empty map stands for: 0, unless a training label was negative."""
+        low, high = self.label_range
+        return torch.where(low < 0, 2 * low - high, 0)
+
+    def fit_labels(self, labels: Tensor) -> None:
+        super().fit_labels(labels)
+        self.typical.copy_((labels.mean() - self.floor).clamp(min=1e-6))
+
+    def local_counts(self, inputs: Tensor, precision: str | None = None) -> Tensor:
+        """``(N, h, w)``"""
+        cells = self.extract_cells(inputs, precision)
+        return self.unit * F.softplus(4 * self.head(cells.flatten(0, 2))).view(cells.shape[:3])
+
+    def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
+        if mode == "loss":
+            return self.loss(inputs, data_samples)
+        maps = self.local_counts(inputs, "fp32")
+        counts = self.floor + maps.sum((1, 2))
+        if mode == "tensor":
+            return counts
+        samples = with_predictions(data_samples, counts)
+        reach = self.interval_factor * self.error_scale(counts)
+        bounds = torch.stack([torch.maximum(counts - reach, self.floor), counts + reach], 1).tolist()
+        for sample, cells, (low, high) in zip(samples, maps.cpu(), bounds, strict=True):
+            sample.pred_map = cells
+            if high > low:
+                sample.pred_interval = low, high
+        return samples
+
+    def loss(self, inputs: Tensor, samples: Samples) -> dict[str, Tensor]:
+        """The squared error in units of `error_scale`, so that crowded images do not drown out the rest."""
+        counts = self.floor + self.local_counts(inputs).sum((1, 2))
+        labels = counts.new_tensor([float(sample.gt_count) for sample in samples])
+        return dict(loss_count=((counts - labels) / self.error_scale(labels)).square().mean() / self.typical)
+
+    def error_scale(self, counts: Tensor) -> Tensor:
+        return error_scale(counts - self.floor, self.typical)

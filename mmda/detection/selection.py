@@ -1,0 +1,120 @@
+"""Choosing among a run's teachers without target labels."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmengine.dataset import pseudo_collate
+from mmengine.dist import all_reduce
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from torch import Tensor
+
+from mmda.engine.runners import model_of
+from mmda.ops.stability import Found, box_masses, stability_score
+from mmda.registry import DATASETS, HOOKS
+
+_SHRINK, _BATCH = 0.8, 4
+
+
+@HOOKS.register_module()
+class TeacherSelectionHook(Hook):
+    """Scores the teacher on unlabelled target images, from before the first step on, and ends with the best one.
+
+    The score is `stability_score`, between each image and a smaller mirror image of it. Its state is part of the
+    checkpoint.
+
+    Args:
+        images: A dataset of target images, with the pipeline of prediction.
+        size: How many of them to use.
+        checks: How often to score after the start, at even distances.
+        tolerance: Scores within this share of the best count as equal to it, and the latest of them wins.
+        collapse: Training stops when two scores in a row are below this share of the best.
+    """
+
+    priority = "BELOW_NORMAL"  # After the teacher's update.
+
+    def __init__(
+        self, images: dict, size: int = 64, checks: int = 10, tolerance: float = 0.02, collapse: float = 0.5
+    ) -> None:
+        self.images, self.size, self.checks = images, size, checks
+        self.tolerance, self.collapse = tolerance, collapse
+        self.state: dict[str, Any] = dict(most=None, masses=None, iteration=None, weights=None, collapsed=0)
+
+    def before_train(self, runner: Runner) -> None:
+        dataset = DATASETS.build(self.images)
+        spread = torch.linspace(0, len(dataset) - 1, min(self.size, len(dataset))).round().long().tolist()
+        self.items = [dataset[index] for index in spread[runner.rank :: runner.world_size]]
+        if runner.iter == 0:
+            self._judge(runner, 0)
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        done = runner.iter + 1
+        if done * self.checks // runner.max_iters > runner.iter * self.checks // runner.max_iters:
+            self._judge(runner, done)
+
+    def after_train(self, runner: Runner) -> None:
+        model_of(runner).teacher.load_state_dict(self.state["weights"])
+        runner.logger.info(f"Kept the teacher of iteration {self.state['iteration']}.")
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        checkpoint["selection"] = self.state
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        if runner._resume:
+            self.state = checkpoint["selection"]
+
+    def _judge(self, runner: Runner, iteration: int) -> None:
+        model, state = model_of(runner), self.state
+        masses = torch.zeros(2, model.num_classes)
+        for first, second in self._detections(model):
+            masses += box_masses(first, second, model.num_classes)
+        all_reduce(masses)
+        state["most"] = masses[0] if state["most"] is None else torch.maximum(masses[0], state["most"].cpu())
+        score = stability_score(masses, state["most"])
+        best = -1.0 if state["masses"] is None else stability_score(state["masses"].cpu(), state["most"])
+        if score >= best:
+            state["masses"] = masses
+        if score >= (1 - self.tolerance) * best:
+            weights = {key: value.to("cpu", copy=True) for key, value in model.teacher.state_dict().items()}
+            state.update(iteration=iteration, weights=weights)
+        state["collapsed"] = state["collapsed"] + 1 if score < self.collapse * best else 0
+
+        scalars = {"selection/stable_boxes": masses[0].sum().item(), "selection/all_boxes": masses[1].sum().item()}
+        runner.visualizer.add_scalars({**scalars, "selection/chosen_iteration": state["iteration"]}, step=iteration)
+        runner.logger.info(f"Iteration {iteration}: stability {score:.3f}; the best is {max(score, best):.3f}")
+        if state["collapsed"] >= 2:
+            runner.logger.warning("The teacher has collapsed, so training stops here.")
+            runner.train_loop.stop_training = True
+
+    @torch.no_grad()
+    def _detections(self, model: Any) -> Iterator[tuple[Found, Found]]:
+        """For each image, what the teacher finds in it and in its small mirror image, both in the image's frame."""
+        model.eval()
+        for start in range(0, len(self.items), _BATCH):
+            batch = self.items[start : start + _BATCH]
+            plain, changed = (
+                model.test_step(pseudo_collate(list(map(view, batch)))) for view in (copy.deepcopy, _small_mirror_image)
+            )
+            for first, second in zip(plain, changed, strict=True):
+                one, other = first.pred_instances.cpu(), second.pred_instances.cpu()
+                mirrored = _mirrored(other.bboxes, second.ori_shape[1])
+                yield (one.bboxes, one.scores, one.labels), (mirrored, other.scores, other.labels)
+        model.train()
+
+
+def _small_mirror_image(item: dict) -> dict:
+    size = [round(side * _SHRINK) for side in item["inputs"].shape[1:]]
+    sample = copy.deepcopy(item["data_samples"])
+    factors = size[1] / sample.ori_shape[1], size[0] / sample.ori_shape[0]
+    sample.set_metainfo(dict(img_shape=tuple(size), scale_factor=factors))
+    return dict(
+        inputs=F.interpolate(item["inputs"][None].float(), size, mode="bilinear")[0].flip(2), data_samples=sample
+    )
+
+
+def _mirrored(boxes: Tensor, width: int) -> Tensor:
+    x1, y1, x2, y2 = boxes.unbind(1)
+    return torch.stack([width - x2, y1, width - x1, y2], 1)

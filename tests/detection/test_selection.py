@@ -1,0 +1,83 @@
+"""Choosing a teacher, and learning from another model's boxes."""
+
+import json
+
+import pytest
+import torch
+from building import FOG_CCTF, model_and_batch, stage_config
+from mmengine.structures import InstanceData
+from runs import arguments, outcome
+
+from mmda.cli import train
+from mmda.cli.main import main
+from mmda.detection import BatchedFasterRCNN, TeacherSelectionHook
+from mmda.detection.step import WEAK, Step
+from mmda.report.run import logged_curves
+
+
+@pytest.mark.parametrize(
+    ("boxes", "kept", "iterations"), [([5, 6, 7, 8, 9], 8, 8), ([9, 8, 7, 7, 7], 0, 8), ([5, 9, 1, 0, 9], 2, 6)]
+)
+def test_the_best_teacher_is_delivered_and_a_collapse_ends_training(
+    boxes, kept, iterations, request, tmp_path, monkeypatch
+):
+    counts, teachers = iter(boxes), []
+
+    def detections(self, model):
+        teachers.append(model.teacher.rpn_head.rpn_conv.weight.clone())
+        left = 20 * torch.arange(float(n := next(counts)))
+        found = torch.stack([left, 0 * left, left + 9, 0 * left + 9], 1), torch.ones(n), torch.zeros(n).long()
+        yield found, found
+
+    monkeypatch.setattr(TeacherSelectionHook, "_detections", detections)
+    train.main(arguments("recommended", request, tmp_path / "run", "stages.burn_in=None"))
+    assert torch.equal(outcome(tmp_path / "run")[0]["teacher.rpn_head.rpn_conv.weight"], teachers[kept // 2])
+    assert json.loads((tmp_path / "run/results.json").read_text())["stages"]["adapt"]["iterations"] == iterations
+    assert not torch.equal(*teachers[:2])
+
+
+def test_a_detector_that_follows_the_image_is_stable(request, tmp_path, monkeypatch):
+    def box_around_the_brightest_half(self, inputs, samples, rescale=True):
+        for image, sample in zip(inputs, samples, strict=True):
+            height, width = sample.img_shape
+            left = image[:, :height, : width // 2].mean() > image[:, :height, width - width // 2 : width].mean()
+            box = torch.tensor([[0, 0, width / 2, height] if left else [width / 2, 0, width, height]])
+            box = box / box.new_tensor(sample.scale_factor * 2) if rescale else box
+            sample.pred_instances = InstanceData(bboxes=box, scores=torch.ones(1), labels=torch.zeros(1).long())
+        return samples
+
+    monkeypatch.setattr(BatchedFasterRCNN, "predict", box_around_the_brightest_half)
+    train.main(arguments("recommended", request, tmp_path / "run", "stages.burn_in=None", "train_cfg.max_iters=1"))
+    assert logged_curves(tmp_path / "run/adapt")["selection/stable_boxes"][1] == pytest.approx([3, 3], abs=1e-3)
+
+
+@pytest.fixture
+def predictions(fog, tmp_path):
+    names = sorted(path.name for path in (fog / "foggy/train").iterdir())
+    boxes = [
+        dict(image_id=image, category_id=category, bbox=[44, 20, 40, 30], score=score)
+        for image in range(len(names))
+        for category, score in ((7, 0.9), (8, 0.2))
+    ]
+    categories = [dict(id=7, name="Triangle"), dict(id=8, name="disc")]
+    images = [dict(id=image, file_name=name) for image, name in enumerate(names)]
+    (tmp_path / "found.json").write_text(json.dumps(dict(images=images, categories=categories, annotations=boxes)))
+    return tmp_path / "found.json"
+
+
+def test_a_files_confident_boxes_replace_the_teachers(fog, predictions):
+    target = dict(_use_="labelled", type="mmda.ModelLabelledImages", path="foggy/train", predictions=str(predictions))
+    model, batch = model_and_batch(stage_config(FOG_CCTF, fog, **{"pair.target": target}))
+    model.teacher.predict = None
+    found = Step(model, batch["inputs"], batch["data_samples"]).pseudo_labels
+    assert batch["data_samples"][WEAK][0].img_shape == (128, 128)
+    assert found.boxes.tolist() == [[44, 20, 84, 50]] * 2 and found.labels.tolist() == [2, 2]
+
+
+def test_detect_takes_predictions_but_not_true_labels(fog, predictions, tmp_path):
+    flags = ["detect", "--data-root", str(fog), "--source=clear/train.json", "--target=foggy/train", "--smoke"]
+    quick = [f"--work-dir={tmp_path / 'run'}", "--cfg-options", "pretrained=None"]
+    main([*flags, f"--pseudo-labels={predictions}", *quick])
+    assert logged_curves(tmp_path / "run/adapt")["pseudo_boxes.2"][1][0] > 0
+    with pytest.raises(SystemExit, match="'score' is missing"):
+        main([*flags, "--pseudo-labels=foggy/train.json", *quick])

@@ -1,0 +1,97 @@
+"""The equations of the recommended methods."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmda.data.zoom import draw_zoom, zoomed_images
+from mmda.ops import object_contrastive_loss, photometric, project_boxes
+from mmda.ops.histograms import otsu_split
+from mmda.ops.intervals import interval_factor
+from mmda.ops.representatives import representatives
+from mmda.ops.stability import box_masses, stability_score
+
+
+@given(st.lists(st.integers(1, 50), min_size=2, max_size=12))
+def test_otsus_split_leaves_the_least_variance_within_the_groups(counts):
+    values = np.repeat(np.arange(len(counts)), counts)
+    within = {
+        t: sum(g.var() * len(g) for g in (values[values < t], values[values >= t])) for t in range(1, len(counts))
+    }
+    best = [t for t in within if within[t] <= min(within.values()) + 1e-9]
+    assert min(best) <= otsu_split(torch.tensor(counts)) <= max(best)
+
+
+def test_cmts_contrast_counts_the_students_other_objects():
+    student, teacher = torch.nn.functional.normalize(torch.randn(2, 5, 4), dim=2)
+    labels, expected = [0, 1, 0, 2, 0], 0
+    for i, anchor in enumerate(student):
+        others = [*zip(teacher, labels, strict=True), *((student[j], labels[j]) for j in range(5) if j != i)]
+        total = sum((anchor @ other / 0.2).exp() for other, _ in others)
+        shares = [(anchor @ other / 0.2).exp() / total for other, label in others if label == labels[i]]
+        expected -= torch.stack(shares).log().mean() / 5
+    torch.testing.assert_close(object_contrastive_loss(student, teacher, torch.tensor(labels), 0.2, True), expected)
+
+
+def found(*rows):
+    rows = torch.tensor(rows, dtype=torch.float32).view(-1, 6)
+    return rows[:, :4], rows[:, 4], rows[:, 5].long()
+
+
+def test_box_masses_by_hand():
+    first = found([0, 0, 10, 10, 0.9, 0], [20, 0, 30, 10, 0.5, 0], [40, 0, 50, 10, 0.6, 1])
+    second = found([0, 0, 10, 8, 0.7, 0], [20, 0, 30, 4, 0.5, 0], [40, 0, 50, 10, 0.6, 0])
+    expected = [[0.49 * 0.8, 0], [(0.81 + 0.25 + 0.49 + 0.25 + 0.36) / 2, 0.36 / 2]]
+    torch.testing.assert_close(box_masses(first, second, 2), torch.tensor(expected))
+
+
+def test_neither_a_silent_nor_a_wild_detector_scores_well():
+    objects = [[20 * i, 0, 20 * i + 10, 10, 0.9, 0] for i in range(10)]
+    wild = [
+        [[x1, y, x2, y + 10, 0.9, 0] for x1, _, x2, *_ in objects for y in ys] for ys in ((20, 40, 60), (30, 50, 70))
+    ]
+    views = dict(
+        good=(objects, objects), timid=(objects[:1], objects[:1]), silent=([], []), wild=[objects + w for w in wild]
+    )
+    masses = {name: box_masses(found(*one), found(*other), 2) for name, (one, other) in views.items()}
+    scores = {name: stability_score(mass, masses["good"][0]) for name, mass in masses.items()}
+    assert scores == pytest.approx(dict(good=1, timid=2 / 11, silent=0, wild=2 / 5))
+
+
+@pytest.mark.parametrize("known", [1, 5, 25])
+def test_intervals_hold_nine_normal_errors_in_ten(known):
+    errors = 3 * torch.randn(1500, known + 1)
+    held = [row[0].abs() <= interval_factor(row[1:], 0.9) for row in errors]
+    assert np.mean(held) == pytest.approx(0.9, abs=0.025)
+
+
+def test_representatives_come_from_every_cluster():
+    clusters = torch.tensor([0] * 30 + [1] * 5 + [2] * 3)
+    points = 10 * torch.eye(3)[clusters] + 0.1 * torch.randn(38, 3)
+    assert clusters[representatives(points, 3)].tolist() == [0, 1, 2]
+    assert sorted(representatives(torch.zeros(4, 2), 4)) == [0, 1, 2, 3]
+
+
+@given(st.integers(0, 999))
+def test_a_zoom_moves_pixels_as_it_moves_boxes(seed):
+    np.random.seed(seed)
+    image, matrix = torch.zeros(1, 1, 60, 90), draw_zoom((0.5, 1.4), 60, 90)
+    image[..., 22:38, 30:54] = 1
+    rows, columns = (zoomed_images(image, [matrix])[0, 0] > 0.5).nonzero().T
+    extent = torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]).float()
+    expected = project_boxes(torch.tensor([[30.0, 22, 54, 38]]), torch.from_numpy(matrix))[0]
+    torch.testing.assert_close(extent, expected, rtol=0, atol=0.51)
+
+
+@pytest.mark.parametrize("objects", [(60, 20, 120), (250, 240, 245)])
+def test_repainting_maps_ground_to_ground_whichever_is_brighter(objects):
+    def scene(ground, colour, place):
+        image = torch.tensor(ground).float().view(1, 3, 1, 1).repeat(1, 1, 20, 20)
+        image[..., place : place + 5, 3:9] = torch.tensor(colour).view(3, 1, 1)
+        return image
+
+    wanted = photometric.palette(scene((10, 10, 30), (90, 140, 200), 12))[0]
+    repainted = photometric.repaint(scene((200, 170, 220), objects, 2), wanted)
+    torch.testing.assert_close(repainted, scene((10, 10, 30), (90, 140, 200), 2), rtol=0, atol=0.05)

@@ -1,0 +1,89 @@
+"""A run that is stopped in any way ends as if it had not been. ``KILLS=20`` makes the random test longer."""
+
+import os
+import random
+import resource
+import signal
+import time
+
+import pytest
+from runs import arguments, assert_same_outcome, finish, start, uninterrupted
+
+from mmda.cli import train
+from mmda.data.pair import DomainPair
+from mmda.engine.divergence import DivergenceHook
+from mmda.engine.workdir import claimed
+from mmda.files import write_bytes
+
+
+@pytest.mark.parametrize("method", ["recommended", "label_gap", "count_recommended"])
+def test_kills_at_random_moments(method, request, tmp_path):
+    began = time.monotonic()
+    whole = uninterrupted(method, request, tmp_path / "whole")
+    seconds, moments = time.monotonic() - began, random.Random(0)
+    kills, attempt = int(os.getenv("KILLS", 2)), 0
+    while kills > 0:
+        folder, attempt = tmp_path / f"killed_{attempt}", attempt + 1
+        while True:
+            process = start(train.main, arguments(method, request, folder))
+            process.join(moments.uniform(0.05, 0.5) * seconds if kills > 0 else 240)
+            if process.exitcode is not None:
+                break
+            process.kill()
+            kills -= finish(process) == -signal.SIGKILL
+        assert process.exitcode == 0
+        assert_same_outcome(folder, whole)
+
+
+def signalled(argv, stage, iteration):
+    """SIGTERM goes to the whole group, loader workers included, as it does from a scheduler."""
+    after_step = DivergenceHook.after_train_iter
+
+    def and_signal(self, runner, *args, **kwargs):
+        after_step(self, runner, *args, **kwargs)
+        if runner.work_dir.endswith(stage) and runner.iter == iteration - 1:
+            os.killpg(0, signal.SIGTERM)
+            time.sleep(0.3)
+
+    DivergenceHook.after_train_iter = and_signal
+    train.main(argv)
+
+
+@pytest.mark.parametrize(("method", "stage", "iteration"), [("cctf", "adapt", 3), ("label_gap", "adapt", 7)])
+def test_sigterm_saves_first_even_within_an_epoch(method, stage, iteration, request, tmp_path):
+    argv = arguments(method, request, tmp_path / "run", "num_workers=1")
+    assert finish(start(signalled, argv, stage, iteration)) == 128 + signal.SIGTERM
+    assert (tmp_path / f"run/{stage}/iter_{iteration}.pth").exists()
+    assert finish(start(train.main, argv)) == 0
+    assert_same_outcome(tmp_path / "run", uninterrupted(method, request, tmp_path / "whole"))
+
+
+def on_a_disk_that_fills(argv):
+    def write_until_full(path, content):
+        if path.parent.name == "adapt" and path.name == "iter_6.pth":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (len(content) // 2,) * 2)
+        write_bytes(path, content)
+
+    from mmda.engine import checkpoints
+
+    checkpoints.write_bytes = write_until_full
+    train.main(argv)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_and_nothing_is_loaded_twice(request, tmp_path, monkeypatch):
+    argv = arguments("cctf", request, tmp_path / "run", "default_hooks.checkpoint.max_keep_ckpts=1")
+    assert finish(start(on_a_disk_that_fills, argv)) == 1
+    assert [path.name for path in tmp_path.glob("run/adapt/*iter*")] == ["iter_4.pth"]
+
+    loaded, load = [], DomainPair.__getitem__
+    monkeypatch.setattr(DomainPair, "__getitem__", lambda pair, draw: loaded.append(draw) or load(pair, draw))
+    train.main(argv)
+    assert len(loaded) == (8 - 4) * 2
+
+
+def test_a_second_process_waits_for_the_first(request, tmp_path):
+    with claimed(tmp_path / "run/pretrain"):
+        process = start(train.main, arguments("label_gap", request, tmp_path / "run", "stages.adapt=None"))
+        process.join(5)
+        assert process.is_alive() and not (tmp_path / "run/pretrain").exists()
+    assert finish(process) == 0
