@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+UPSTREAM := .venv-upstream
+UPSTREAM_TESTS ?= tests/test_compat.py tests/engine tests/detection tests/counting \
+	$(addprefix tests/workflows/test_,stages.py stored.py resume.py processes.py)
+
+.PHONY: install demo test test-upstream lint
 
 install: .venv/installed
 
@@ -25,3 +29,14 @@ lint: install
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+# The original OpenMMLab packages, with compiled ops and the torch that those were built for. This needs micromamba.
+$(UPSTREAM)/installed:
+	micromamba create --yes --quiet --prefix ./$(UPSTREAM) --channel conda-forge 'mmcv=2.1.0=cpu*' torchvision pip
+	$(UPSTREAM)/bin/python -m pip install --quiet 'numpy<2' 'opencv-python<4.11' mmdet==3.3.0 mmpretrain==1.2.0 \
+		openmim==0.3.9 filelock huggingface-hub jinja2 safetensors timm tqdm hypothesis pytest pytest-xdist
+	touch $@
+
+test-upstream: $(UPSTREAM)/installed
+	$(UPSTREAM)/bin/python -m pip install --quiet --no-deps --force-reinstall .
+	OMP_NUM_THREADS=1 $(UPSTREAM)/bin/pytest -q -n 2 --dist loadfile $(UPSTREAM_TESTS)

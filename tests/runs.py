@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import tempfile
 
 import torch
 from miniatures import CONFIGS
@@ -32,7 +33,10 @@ METHODS = {
         name: ("cells", [*COUNTING, "epochs.adapt=4", "stages.fine_tune.train_cfg.max_iters=5"])
         for name in ("label_gap", "dann", "adda")
     },
-    "count_recommended": ("cells", [*COUNTING, "epochs.rehearse=2", "epochs.fine_tune=2"]),
+    "count_recommended": (
+        "cells",
+        [*COUNTING, "few_loader.batch_size=2", "few_loader.sampler.batch_size=2", "few_loader.sampler.steps=2"],
+    ),
 }
 _BASES = dict(
     fog=("detectors/faster-rcnn_r18", "benchmarks/clear2fog", "runtime/detection_laptop"),
@@ -52,12 +56,16 @@ def start(function, *args):
     """In a process of its own group, forked from a server that has done the imports."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["runs", "mmda.engine.stages", "mmda.report.run"])
-    process = context.Process(target=_alone, args=(function, *args))
+    errors = tempfile.NamedTemporaryFile()  # noqa: SIM115
+    process = context.Process(target=_alone, args=(errors.name, function, *args))
     process.start()
+    process.errors = errors
     return process
 
 
-def _alone(function, *args):
+def _alone(errors, function, *args):
+    os.dup2(os.open(errors, os.O_WRONLY), 2)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.setpgrp()
     torch.set_num_threads(1)
     function(*args)
@@ -66,6 +74,7 @@ def _alone(function, *args):
 def finish(process):
     process.join(240)
     process.kill()
+    print(process.errors.read().decode())
     return process.exitcode
 
 

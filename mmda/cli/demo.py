@@ -29,9 +29,9 @@ def _detect(args: argparse.Namespace) -> None:
     print("Detection: from labelled clear images to unlabelled foggy ones.", flush=True)
     write_scenes(args.work_dir / "data" / "fog")
     before = _train("source_only/source-only_faster-rcnn_r18_clear2fog.py", "fog", "source_only", args)
-    after = _train("cctf/faster-rcnn_r18_clear2fog.py", "fog", "cctf", args)
+    after = _train("recommended/recommended_faster-rcnn_r18_clear2fog.py", "fog", "detect", args)
     print(f"Target AP50 before adapting (source only): {before['metrics']['AP50']:.1f}")
-    print(f"Target AP50 after adapting (CCTF):         {after['metrics']['AP50']:.1f}\n", flush=True)
+    print(f"Target AP50 after adapting:                {after['metrics']['AP50']:.1f}\n", flush=True)
 
 
 def _count(args: argparse.Namespace) -> None:
@@ -40,7 +40,7 @@ def _count(args: argparse.Namespace) -> None:
     print("Counting: from 20-50 blue nuclei to 35-90 red cells, with 50 target counts.", flush=True)
     for domain in ("S", "T3"):
         write_cells(args.work_dir / "data" / "cells", domain, images=400)
-    stages = _train("label_gap/r18_cells_demo.py", "cells", "label_gap", args)["stages"]
+    stages = _train("recommended/recommended_r18_cells_demo.py", "cells", "count", args)["stages"]
     print(f"Target mean absolute error before adapting: {stages['pretrain']['metrics']['AbsDiC']:.1f} cells")
     print(f"Target mean absolute error after adapting:  {stages['fine_tune']['metrics']['AbsDiC']:.1f} cells")
 

@@ -12,35 +12,50 @@ from mmda.registry import HOOKS
 
 @HOOKS.register_module()
 class CountUnitHook(Hook):
-    """Before a stage trains, scales the model so that its counts of ``images``, a loader, add up to their labels.
+    """Scales the model so that its counts of ``images``, a loader, add up to their labels.
 
-    The first gradients then go into what to count, not how much.
+    It does so before training, so that the first gradients go into what to count and not how much. With ``again``,
+    it repeats that at the end, since the training images were augmented and these are not.
     """
 
     priority = "BELOW_NORMAL"  # After the label range is set.
 
-    def __init__(self, images: dict) -> None:
-        self.images = images
+    def __init__(self, images: dict, again: bool = True) -> None:
+        self.images, self.again = images, again
 
     def before_train(self, runner: Runner) -> None:
         if runner.iter == 0:
-            model = model_of(runner)
-            counts, labels = _counts_and_labels(runner, self.images)
-            wanted = (labels - model.floor).mean().clamp(min=model.typical / 100)
-            model.unit *= wanted / (counts - model.floor).mean().clamp(min=1e-12)
+            self._rescale(runner)
+
+    def after_train(self, runner: Runner) -> None:
+        if self.again:
+            self._rescale(runner)
+
+    def _rescale(self, runner: Runner) -> None:
+        model = model_of(runner)
+        counts, labels = _counts_and_labels(runner, self.images)
+        wanted = (labels - model.floor).mean().clamp(min=model.typical / 100)
+        model.unit *= wanted / (counts - model.floor).mean().clamp(min=1e-12)
 
 
 @HOOKS.register_module()
 class IntervalHook(Hook):
-    """After a stage, sets the width of the intervals from the errors on ``images``, a loader that it never saw."""
+    """After a stage, sets the width of the intervals from the errors on ``images``, a loader that it never saw.
 
-    def __init__(self, images: dict, level: float = 0.9) -> None:
-        self.images, self.level = images, level
+    ``narrowing`` allows for the stage that follows. With twice the labels, a squared error that falls with their root
+    shrinks an interval by the default.
+    """
+
+    priority = "LOW"  # After the last change to the model.
+
+    def __init__(self, images: dict, level: float = 0.9, narrowing: float = 2**-0.25) -> None:
+        self.images, self.level, self.narrowing = images, level, narrowing
 
     def after_train(self, runner: Runner) -> None:
         model = model_of(runner)
         counts, labels = _counts_and_labels(runner, self.images)
-        model.interval_factor.copy_(interval_factor((counts - labels) / model.error_scale(counts), self.level))
+        errors = (counts - labels) / model.error_scale(counts)
+        model.interval_factor.copy_(self.narrowing * interval_factor(errors, self.level))
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -20,6 +21,7 @@ class LocalCounter(ImageRegressor):
     its pretrained statistics, since a handful of images cannot give better ones.
 
     Args:
+        zoom: In training, each side of a batch is resized by a random factor of up to this, up or down.
         frozen_stages: For a backbone that has this setting.
     """
 
@@ -28,8 +30,11 @@ class LocalCounter(ImageRegressor):
     typical: Tensor
     interval_factor: Tensor
 
-    def __init__(self, backbone: dict, head: dict, *, frozen_stages: int = 1, **kwargs: Any) -> None:
+    def __init__(
+        self, backbone: dict, head: dict, *, zoom: float = 1.16, frozen_stages: int = 1, **kwargs: Any
+    ) -> None:
         super().__init__(backbone, head, **kwargs)
+        self.zoom = zoom
         for name, value in dict(unit=1.0, typical=1.0, interval_factor=0.0).items():
             self.register_buffer(name, torch.tensor(value))
         if hasattr(self.backbone, "frozen_stages"):
@@ -76,6 +81,9 @@ class LocalCounter(ImageRegressor):
 
     def loss(self, inputs: Tensor, samples: Samples) -> dict[str, Tensor]:
         """The squared error in units of `error_scale`, so that crowded images do not drown out the rest."""
+        if self.zoom != 1:  # In steps of 16 pixels, since each new shape costs a choice of kernels.
+            size = [16 * max(round(side / 16 * self.zoom ** np.random.uniform(-1, 1)), 1) for side in inputs.shape[2:]]
+            inputs = F.interpolate(inputs, size, mode="bilinear")
         counts = self.floor + self.local_counts(inputs).sum((1, 2))
         labels = counts.new_tensor([float(sample.gt_count) for sample in samples])
         return dict(loss_count=((counts - labels) / self.error_scale(labels)).square().mean() / self.typical)

@@ -40,6 +40,7 @@ class CountMetric(BaseMetric):
             "DiC": errors.mean(),
             "DiC_std": errors.std(),
             "agreement": 100 * np.mean(errors == 0),
+            "images": len(errors),
         }
         if truth.var() > 0:
             scores["R2"] = 1 - scores["MSE"] / truth.var()

@@ -30,14 +30,19 @@ class MaskRoi(BaseTransform):
 
 @TRANSFORMS.register_module()
 class StretchContrast(BaseTransform):
-    """The paper's histogram normalisation: each channel is stretched to 0-255. A flat channel is left as it is."""
+    """The paper's histogram normalisation: each channel is stretched to 0-255. A flat channel is left as it is.
+
+    With ``together``, all get one stretch. That keeps the colours, and does not blow up the noise of an empty channel.
+    """
+
+    def __init__(self, together: bool = False) -> None:
+        self.together = together
 
     def transform(self, results: dict) -> dict:
-        channels = [
-            cv2.normalize(channel, channel.copy(), 0, 255, cv2.NORM_MINMAX) if np.ptp(channel) else channel
-            for channel in cv2.split(results["img"])
-        ]
-        results["img"] = cv2.merge(channels)
+        image = results["img"]
+        parts = [image.reshape(len(image), -1)] if self.together else cv2.split(image)
+        parts = [cv2.normalize(part, part.copy(), 0, 255, cv2.NORM_MINMAX) if np.ptp(part) else part for part in parts]
+        results["img"] = cv2.merge(parts).reshape(image.shape)
         return results
 
 

@@ -41,14 +41,15 @@ class _Graph(nn.Module):
 class _Counter(_Graph):
     outputs = ("count",)
 
-    def __init__(self, network: ImageRegressor, stretch: bool) -> None:
+    def __init__(self, network: ImageRegressor, stretch: dict | None) -> None:
         super().__init__(network)
         self.stretch = stretch
 
     def forward(self, image: Tensor) -> tuple[Tensor]:
         pixels = image.permute(2, 0, 1)[None].float()
         if self.stretch:
-            low, high = pixels.amin((2, 3), keepdim=True), pixels.amax((2, 3), keepdim=True)
+            axes = (1, 2, 3) if self.stretch.get("together") else (2, 3)
+            low, high = pixels.amin(axes, keepdim=True), pixels.amax(axes, keepdim=True)
             pixels = torch.where(high > low, ((pixels - low) * (255 / (high - low).clamp(min=1))).round(), pixels)
         return (self.network(self.normalised(pixels)),)
 
@@ -95,7 +96,7 @@ def write_onnx(trained: Trained, path: Path) -> None:
     network = trained.network
     steps = {step["type"].split(".")[-1]: step for step in _flattened(trained.pipeline)}
     if "Resize" in steps and isinstance(network, ImageRegressor):
-        graph: _Graph = _Counter(network, "StretchContrast" in steps)
+        graph: _Graph = _Counter(network, steps.get("StretchContrast"))
     elif "Resize" in steps and isinstance(network, BatchedFasterRCNN) and not network.uncovered:
         graph = _Detector(network)
     else:

@@ -49,6 +49,7 @@ class TeacherSelectionHook(Hook):
         self.items = [dataset[index] for index in spread[runner.rank :: runner.world_size]]
         if runner.iter == 0:
             self._judge(runner, 0)
+        runner.train_loop.stop_training = self.state["collapsed"] >= 2
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         done = runner.iter + 1

@@ -24,6 +24,7 @@ _DECIDES_WEIGHTS = (
     "model", "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "auto_scale_lr", "custom_hooks",
     "val_dataloader", "val_cfg", "val_evaluator", "randomness", "load_from", "sync_bn",
 )  # fmt: skip
+_NEEDED_TO_TRAIN = ("model", "train_dataloader", "train_cfg", "optim_wrapper")
 _TESTING = ("test_dataloader", "test_cfg", "test_evaluator")
 _OPERATION = (
     "default_scope", "default_hooks", "env_cfg", "launcher", "log_level", "log_processor", "visualizer", "compile",
@@ -57,6 +58,8 @@ def plan_stages(cfg: Config) -> list[Stage]:
             top["classes"] = datasets.build(resolve(top["datasets"]["source"], top)).metainfo["classes"]
         for name, changes in overlays.items():
             stage = plain_config(overlay(top, changes))
+            if missing := [key for key in _NEEDED_TO_TRAIN if not stage.get(key)]:
+                raise InputError(f"The stage {name} has no {' and no '.join(missing)}. Is a base missing from _base_?")
             if stages:
                 stage.pop("load_from", None)
             if stages or stage.get("load_from"):

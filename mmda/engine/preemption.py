@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import torch
@@ -12,10 +14,12 @@ from mmengine.registry import FUNCTIONS
 
 
 class Preemption:
-    """Notes SIGTERM from its creation until `close`."""
+    """Notes SIGTERM between `open` and `close`."""
 
-    def __init__(self) -> None:
-        self.signalled, self.previous = False, None
+    signalled = False
+    previous: Any = None
+
+    def open(self) -> None:
         if threading.current_thread() is threading.main_thread():
             self.previous = signal.signal(signal.SIGTERM, lambda *_: setattr(self, "signalled", True))
         # A group on the CPU, because asking through NCCL would wait for the device at every step.
@@ -29,19 +33,17 @@ class Preemption:
         torch.distributed.all_reduce(votes, group=self.group)
         return bool(votes)
 
-    def exit(self, message: str) -> NoReturn:
+    def exit(self, saved_at: int) -> NoReturn:
         if self.group is not None:
             torch.distributed.barrier(self.group)  # A launcher kills all ranks once one ends, the saving one too.
         if is_main_process():
-            print(message, file=sys.stderr)
+            print(f"Stopped by SIGTERM. --resume goes on from iteration {saved_at}.", file=sys.stderr)
         sys.exit(128 + signal.SIGTERM)
 
     def close(self) -> None:
         if self.previous is not None:
             signal.signal(signal.SIGTERM, self.previous)
             self.previous = None
-            if self.signalled and self.group is None:
-                self.exit("Stopped by SIGTERM. --resume goes on from the last checkpoint.")
 
 
 @FUNCTIONS.register_module()
@@ -58,6 +60,17 @@ def mmda_patient_worker(worker_id: int) -> None:
     if sys.platform == "linux":
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         threading.Thread(target=obey_parent, args=(os.getppid(),), daemon=True).start()
+
+
+@contextmanager
+def sigterm_restored() -> Iterator[None]:
+    """Otherwise a run that ended in an exception would leave its caller deaf to the signal."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
 
 
 def with_patient_workers(stage: dict[str, Any]) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class ResumeHook(Hook):
     def __init__(self, interval: int = 1000, by_epoch: bool = False, max_keep_ckpts: int = 2) -> None:
         self.interval, self.by_epoch, self.max_keep_ckpts = interval, by_epoch, max_keep_ckpts
         self.random_state: dict[str, Any] | None = None
+        self.preemption = Preemption()
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         check_format(checkpoint.get("meta", {}), runner._load_from)
@@ -51,12 +52,16 @@ class ResumeHook(Hook):
             self.random_state = states[runner.rank]
 
     def before_train(self, runner: Runner) -> None:
-        self.saved_at, self.preemption = runner.iter, Preemption()
+        self.saved_at = runner.iter
+        self.preemption.open()
         if is_main_process():
             for leftover in Path(runner.work_dir).glob(".*.partial"):
                 leftover.unlink()
 
     def after_train(self, runner: Runner) -> None:
+        if self.preemption.requested():
+            self._save(runner)
+            self.preemption.exit(self.saved_at)
         self.preemption.close()
 
     def before_train_epoch(self, runner: Runner) -> None:
@@ -82,7 +87,7 @@ class ResumeHook(Hook):
         if due and findable and between_updates and runner.iter > self.saved_at:
             self._save(runner)
         if stopping and between_updates:
-            self.preemption.exit(f"Stopped by SIGTERM. --resume goes on from iteration {self.saved_at}.")
+            self.preemption.exit(self.saved_at)
 
     def _save(self, runner: Runner) -> None:
         self.saved_at, states = runner.iter, gather_object(_random_state())

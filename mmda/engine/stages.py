@@ -20,7 +20,7 @@ from mmda.engine.config import config_text
 from mmda.engine.distributed import SameBuffersHook, join_group
 from mmda.engine.divergence import DivergenceHook
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
-from mmda.engine.preemption import with_patient_workers
+from mmda.engine.preemption import sigterm_restored, with_patient_workers
 from mmda.engine.resume import checkpoints_in
 from mmda.engine.runners import StartFrom, build_runner, model_of
 from mmda.engine.unpickling import plain_loading
@@ -135,7 +135,8 @@ class StagedRunner:
             runner.register_hook(MicroBatchHook(stage.cfg["micro_batches"]))
         runner.register_hook(DivergenceHook())
         runner.register_hook(SameBuffersHook())
-        runner.train()
+        with sigterm_restored():
+            runner.train()
         if is_main_process():
             meta = dict(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", {}), seed=runner.seed)
             save_weights(model_of(runner), meta, stage.folder / WEIGHTS)

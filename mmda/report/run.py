@@ -47,7 +47,8 @@ def summary(results: dict[str, Any]) -> str:
 
 def _scores(stages: dict[str, Any]) -> list[Section]:
     def rows(names: list[str]) -> list[list[str]]:
-        return [[name.split("/", 1)[-1], *(f"{s['metrics'][name]:.2f}" for s in stages.values())] for name in names]
+        scores = [{name: f"{score:.2f}" for name, score in stage["metrics"].items()} for stage in stages.values()]
+        return [[name.split("/", 1)[-1], *(stage.get(name, "") for stage in scores)] for name in names]
 
     names = list([*stages.values()][-1]["metrics"])
     cost = [[key, *(f"{stage[key]:.0f}" for stage in stages.values())] for key in ("iterations", "seconds")]

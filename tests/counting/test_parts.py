@@ -99,6 +99,8 @@ def test_the_stretch_is_pillows_autocontrast():
     image = np.random.default_rng(0).integers([40, 0, 9], [90, 200, 10], (20, 20, 3), np.uint8)
     expected = np.asarray(ImageOps.autocontrast(Image.fromarray(image)))
     np.testing.assert_allclose(counting.StretchContrast()(dict(img=image))["img"], expected, atol=1)
+    together = counting.StretchContrast(together=True)(dict(img=image))["img"]
+    np.testing.assert_allclose(together, (image - image.min()) / np.ptp(image) * 255, atol=1)
 
 
 def test_cached_features_are_those_of_every_view_that_training_would_draw():

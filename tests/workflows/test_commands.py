@@ -44,7 +44,7 @@ def detector(tmp_path_factory, images):
     source = miniatures.coco(root / "source", OBJECTS)
     val = miniatures.voc(root / "val", {"v.png": [("Kitten", 12, 8, 48, 40), ("dog", 1, 1, 9, 9)]})
     flags = ["--source", source, "--target", images, "--val", val, "--class-map", "kitten=cat", "dog="]
-    command("detect", *flags, "--work-dir", root / "run", *QUICK, "model.detector.roi_head.bbox_head.prior=0.3")
+    command("detect", *flags, "--work-dir", root / "run", *QUICK)
     return root / "run"
 
 
@@ -66,7 +66,7 @@ def test_the_report_is_self_contained_and_names_stay_text(detector):
 
 def test_the_counting_report(counter):
     page = (counter / "report.html").read_text()
-    assert all(part in page for part in ("Predicted against true", "adapt: alignment", "AbsDiC", "true count"))
+    assert all(part in page for part in ("Predicted against true", "fine_tune: losses", "AbsDiC", "coverage"))
 
 
 def test_the_saved_recipe_is_short_and_can_be_inherited(detector, tmp_path):
@@ -150,7 +150,7 @@ def test_an_edited_recipe_is_kept_and_counting_logs_to_other_backends(counter, c
     backends = "visualizer = dict(vis_backends=[dict(type='TensorboardVisBackend')])\n"
     edited = miniatures.write(tmp_path / "recipe.py", (counter / "recipe.py").read_text() + backends)
     train.main([str(edited), "--smoke", f"--work-dir={tmp_path}"])
-    assert list(tmp_path.glob("adapt/*/vis_data/events.out.tfevents.*"))
+    assert list(tmp_path.glob("fine_tune/*/vis_data/events.out.tfevents.*"))
     flags = ["--source", cells / "S/counts_train.csv", "--target", cells / "T3", "--method", "source_only"]
     command("count", *flags, "--work-dir", tmp_path, *QUICK)
     assert (tmp_path / "recipe.1.py").read_text().endswith(backends)

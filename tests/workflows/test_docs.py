@@ -18,8 +18,8 @@ SHORTENED = {"detect", "count", "demo"}
 
 def run_command(words, weights):
     match words:
-        case ["python", "-m", "mmda", "gap", *rest]:
-            main.main(["gap", *rest, "--pretrained", weights])
+        case ["python", "-m", "mmda", "gap" | "suggest" as name, *rest]:
+            main.main([name, *rest, "--pretrained", weights])
         case ["python", "-m", "mmda", "cells", *rest]:
             main.main(["cells", *rest, "--images", "100"])
         case ["python", "-m", "mmda", name, *rest]:

@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import signal
+import subprocess
 import time
 
 import pytest
@@ -42,7 +43,7 @@ def signalled(argv, stage, iteration):
     def and_signal(self, runner, *args, **kwargs):
         after_step(self, runner, *args, **kwargs)
         if runner.work_dir.endswith(stage) and runner.iter == iteration - 1:
-            os.killpg(0, signal.SIGTERM)
+            subprocess.run(["bash", "-c", f"kill -TERM -- -{os.getpgrp()}"], start_new_session=True, check=True)
             time.sleep(0.3)
 
     DivergenceHook.after_train_iter = and_signal

@@ -137,3 +137,8 @@ def test_a_missing_dataset_gets_the_layout_before_any_training(cityscapes, tmp_p
     with pytest.raises(SystemExit, match=r"(?s)foggy/train does not exist.*cityscapes-dataset\.com.*gtFine/"):
         train.main([str(config), f"--data-root={root}", f"--work-dir={tmp_path / 'run'}"])
     assert not (tmp_path / "run").exists()
+
+
+def test_a_config_that_cannot_train_names_what_it_lacks(fog, tmp_path):
+    with pytest.raises(SystemExit, match="has no optim_wrapper"):
+        run(fog, tmp_path, options=["stages.adapt.optim_wrapper=None"])

@@ -1,5 +1,6 @@
 # Semi-supervised domain adaptation for holistic counting under label gap (Litrico et al., J. Imaging 2021, 7(10), 198).
 model = dict(_use_="regressor")
+stretch = dict()  # Each channel on its own.
 adversarial = dict(
     type="mmda.AdversarialAdaptationHook",
     source=dict(_use_="ordered_loader", dataset=dict(_use_="datasets.source")),

@@ -1,5 +1,6 @@
 # The control that ignores the images: the mean of the k labels.
 model = dict(type="mmda.LabelMean")
+stretch = dict()
 stages = dict(
     mean=dict(
         train_dataloader=dict(_use_="ordered_loader", dataset=dict(_use_="k_labelled")),

@@ -12,7 +12,7 @@ prepare = dict(
     load=dict(type="mmda.LoadImage"),
     roi=dict(type="mmda.MaskRoi"),
     resize=dict(type="Resize", scale=dict(_use_="image_scale"), backend="pillow", interpolation="bicubic"),
-    stretch=dict(type="mmda.StretchContrast"),
+    stretch=dict(_use_="stretch", type="mmda.StretchContrast"),
 )
 augment = dict(type="mmda.Steps", turn=dict(type="mmda.RandomTurn"))
 pack = dict(type="mmda.PackCount")
@@ -25,6 +25,7 @@ shuffled_loader = dict(
     sampler=dict(type="mmda.EpochSampler", batch_size=dict(_use_="batch_size"), steps=dict(_use_="epoch_steps")),
     dataset=dict(pipeline=[dict(_use_="prepare"), dict(_use_="augment"), dict(_use_="pack")]),
 )
+few_loader = dict(_use_="shuffled_loader", batch_size=8, sampler=dict(batch_size=8, steps=20))  # For the k images.
 ordered_loader = dict(
     batch_size=dict(_use_="batch_size"),
     num_workers=dict(_use_="num_workers"),
@@ -42,7 +43,9 @@ default_hooks = dict(checkpoint=dict(by_epoch=True, interval=1))
 smoke_settings = dict(
     num_workers=0,
     batch_size=2,
+    micro_batches=1,
     epoch_steps=2,
+    few_loader=dict(batch_size=2, sampler=dict(batch_size=2, steps=2)),
     image_scale=(64, 64),
     labelled=dict(limit=4),
     unlabelled=dict(limit=4),

@@ -62,4 +62,6 @@ stages = dict(
     ),
     adapt=dict(),
 )
-smoke_settings = dict(batch_size=2, image_scale=(256, 128), labelled=dict(limit=4), unlabelled=dict(limit=4))
+smoke_settings = dict(
+    batch_size=2, micro_batches=1, image_scale=(256, 128), labelled=dict(limit=4), unlabelled=dict(limit=4)
+)

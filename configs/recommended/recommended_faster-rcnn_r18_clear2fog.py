@@ -1,0 +1,6 @@
+_base_ = [
+    "../_base_/detectors/faster-rcnn_r18.py",
+    "../_base_/benchmarks/clear2fog.py",
+    "../_base_/methods/recommended.py",
+    "../_base_/runtime/detection_demo.py",
+]
