@@ -69,10 +69,11 @@ class Reached(Exception):
 
 def watched(task: str, root: Path, run: str, length: int, stop_at: int, every: int = 1) -> list[tuple[float, float]]:
     """Seconds since the start and resident MB, every so many iterations of ``adapt``, until ``stop_at``."""
-    start, readings, log = time.monotonic(), [], DeferredInfoHook.after_train_iter
+    start, log = time.monotonic(), DeferredInfoHook.after_train_iter
+    readings: list[tuple[float, float]] = []
 
     def log_and_read(hook: Hook, runner: Runner, *args: Any, **kwargs: Any) -> None:
-        log(hook, runner, *args, **kwargs)  # type: ignore[arg-type]
+        log(hook, runner, *args, **kwargs)
         if runner.work_dir.endswith("adapt") and (runner.iter + 1) % every == 0:
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             readings.append((round(time.monotonic() - start, 2), round(pages * resource.getpagesize() / 1e6)))

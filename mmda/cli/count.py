@@ -10,16 +10,25 @@ METHODS = ("recommended", "label_gap", "dann", "adda", "fine_tune", "source_only
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", required=True, metavar="CSV", help="the labelled domain: a table of image,count")
-    parser.add_argument("--target", required=True, metavar="IMAGE_DIR", help="unlabelled images of the new domain")
+    parser.add_argument(
+        "--target", metavar="IMAGE_DIR", help="unlabelled images of the new domain, for label_gap, dann and adda"
+    )
     parser.add_argument("--labels", metavar="CSV", help="the counts of a handful of target images, 10 to 50")
     parser.add_argument("--val", metavar="CSV", help="counts of other target images, only to report scores")
-    parser.add_argument("--method", choices=METHODS, default=METHODS[0], help="default: %(default)s")
+    parser.add_argument(
+        "--method",
+        choices=METHODS,
+        default=METHODS[0],
+        help="default: %(default)s, for what adds up over an image; for other numbers, such as an age, use fine_tune",
+    )
     add_training_arguments(parser, needs_work_dir=True)
 
 
 def run(args: argparse.Namespace) -> None:
     if not args.labels and args.method != "source_only":
         raise InputError(f"The method {args.method} needs --labels.")
+    if not args.target and args.method in ("label_gap", "dann", "adda"):
+        raise InputError(f"The method {args.method} needs --target.")
 
     import torch
 
@@ -28,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
 
     datasets = dict(
         source=dict(_use_="labelled", path=args.source),
-        target=dict(_use_="unlabelled", path=args.target),
+        target=dict(_use_="unlabelled", path=args.target) if args.target else None,
         labels=dict(_use_="labelled", path=args.labels) if args.labels else None,
         test=dict(_use_="labelled", path=args.val, options=dict(split="val")) if args.val else None,
     )

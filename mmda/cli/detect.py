@@ -13,7 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", required=True, metavar="LABELLED", help=f"the labelled domain: {labelled}")
     parser.add_argument("--target", required=True, metavar="IMAGE_DIR", help="unlabelled images of the new domain")
     parser.add_argument("--val", metavar="LABELLED", help="labelled images of the new domain, only to report scores")
-    parser.add_argument("--method", choices=METHODS, default=METHODS[0], help="default: %(default)s")
+    parser.add_argument(
+        "--method",
+        choices=METHODS,
+        default=METHODS[0],
+        help="default: %(default)s; the rest are published methods and their baseline",
+    )
     parser.add_argument(
         "--class-map",
         nargs="+",
@@ -31,8 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.pseudo_labels and args.method == "source_only":
-        raise InputError("The method source_only does not use the target, and so not --pseudo-labels.")
+    if args.pseudo_labels and args.method in ("source_only", "aldi"):
+        raise InputError(
+            f"The method {args.method} does not learn from boxes on the target, so not from --pseudo-labels."
+        )
 
     import torch
 

@@ -37,7 +37,8 @@ class Prediction(NamedTuple):
     interval: tuple[float, float] | None = None
     """The range that should hold the true count nine times in ten. Only from the recommended counter."""
     count_map: list[list[float]] | None = None
-    """Rows of local counts, which cover the image and add up to the count. Only from the recommended counter."""
+    """Rows of local counts, over the image, from the recommended counter. They add up to the count if no label was
+    negative."""
 
 
 class Predictor:

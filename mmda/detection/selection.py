@@ -13,6 +13,7 @@ from mmengine.runner import Runner
 from torch import Tensor
 
 from mmda.engine.runners import model_of
+from mmda.errors import InputError
 from mmda.ops.stability import Found, box_masses, stability_score
 from mmda.registry import DATASETS, HOOKS
 
@@ -39,6 +40,8 @@ class TeacherSelectionHook(Hook):
     def __init__(
         self, images: dict, size: int = 64, checks: int = 10, tolerance: float = 0.02, collapse: float = 0.5
     ) -> None:
+        if min(size, checks) < 1:
+            raise InputError("Choosing a teacher needs an image and a check. To keep the last one, set selection=None.")
         self.images, self.size, self.checks = images, size, checks
         self.tolerance, self.collapse = tolerance, collapse
         self.state: dict[str, Any] = dict(most=None, masses=None, iteration=None, weights=None, collapsed=0)
@@ -49,7 +52,6 @@ class TeacherSelectionHook(Hook):
         self.items = [dataset[index] for index in spread[runner.rank :: runner.world_size]]
         if runner.iter == 0:
             self._judge(runner, 0)
-        runner.train_loop.stop_training = self.state["collapsed"] >= 2
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         done = runner.iter + 1
@@ -58,7 +60,8 @@ class TeacherSelectionHook(Hook):
 
     def after_train(self, runner: Runner) -> None:
         model_of(runner).teacher.load_state_dict(self.state["weights"])
-        runner.logger.info(f"Kept the teacher of iteration {self.state['iteration']}.")
+        if self.state["iteration"] != runner.iter:
+            runner.logger.warning(f"Kept the teacher of iteration {self.state['iteration']}: later ones scored worse.")
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         checkpoint["selection"] = self.state

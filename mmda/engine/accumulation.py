@@ -20,9 +20,8 @@ class MicroBatchHook(Hook):
         self.parts = parts
 
     def before_train(self, runner: Runner) -> None:
-        batch_size, wrapper = runner.train_dataloader.batch_size, runner.optim_wrapper
-        if self.parts < 1 or batch_size % self.parts or wrapper._accumulative_counts != 1:
-            raise InputError(f"micro_batches must divide the batch of {batch_size}, and replaces accumulative_counts.")
+        if self.parts < 1 or runner.optim_wrapper._accumulative_counts != 1:
+            raise InputError("micro_batches must be at least 1, and takes the place of accumulative_counts.")
         runner.model.train_step = partial(self._step, runner.model.train_step)
 
     def _step(self, train_step: Any, batch: dict, optim_wrapper: Any) -> dict[str, torch.Tensor]:

@@ -53,9 +53,13 @@ def read_weights(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 def load_weights(model: nn.Module, state: dict[str, Tensor], origin: str | Path) -> None:
     """Fill all of ``model``, or stop. Only its ``training_only`` parts may be absent."""
     try:
-        missing = model.load_state_dict(state, strict=False).missing_keys
+        missing, unexpected = model.load_state_dict(state, strict=False)
     except RuntimeError as error:
         raise InputError(f"{origin} does not fit this model. {error}") from None
+    # Whole further stages and classifiers may go unused, but further blocks within a stage mean another network.
+    stages = tuple(f"{name}." for name, module in model.named_modules() if isinstance(module, nn.Sequential))
+    if surplus := [key for key in unexpected if key.startswith(stages)]:
+        raise InputError(f"{origin} is of a deeper network than this model, which has no {surplus[0]}.")
     optional = {*getattr(model, "training_only", ()), "num_batches_tracked"}
     missing = [key for key in missing if optional.isdisjoint(key.split("."))]
     if missing:

@@ -33,11 +33,11 @@ class Preemption:
         torch.distributed.all_reduce(votes, group=self.group)
         return bool(votes)
 
-    def exit(self, saved_at: int) -> NoReturn:
+    def exit(self, saved_at: str) -> NoReturn:
         if self.group is not None:
             torch.distributed.barrier(self.group)  # A launcher kills all ranks once one ends, the saving one too.
         if is_main_process():
-            print(f"Stopped by SIGTERM. --resume goes on from iteration {saved_at}.", file=sys.stderr)
+            print(f"Stopped by SIGTERM. --resume goes on from {saved_at}.", file=sys.stderr)
         sys.exit(128 + signal.SIGTERM)
 
     def close(self) -> None:

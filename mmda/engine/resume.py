@@ -35,8 +35,14 @@ class ResumeHook(Hook):
     """
 
     priority = "VERY_LOW"
+    signalled_in_last_step = False
 
-    def __init__(self, interval: int = 1000, by_epoch: bool = False, max_keep_ckpts: int = 2) -> None:
+    def __init__(self, interval: int = 1000, by_epoch: bool = False, max_keep_ckpts: int = 2, **others: Any) -> None:
+        if others:
+            raise InputError(
+                f"mmda's checkpoints have no setting {', '.join(others)}: only interval, by_epoch and max_keep_ckpts. "
+                "default_hooks.checkpoint.type=CheckpointHook gives mmengine's, which do not resume exactly."
+            )
         self.interval, self.by_epoch, self.max_keep_ckpts = interval, by_epoch, max_keep_ckpts
         self.random_state: dict[str, Any] | None = None
         self.preemption = Preemption()
@@ -59,9 +65,7 @@ class ResumeHook(Hook):
                 leftover.unlink()
 
     def after_train(self, runner: Runner) -> None:
-        if self.preemption.requested():
-            self._save(runner)
-            self.preemption.exit(self.saved_at)
+        self.signalled_in_last_step = self.preemption.requested()  # The stage's final weights are saved first.
         self.preemption.close()
 
     def before_train_epoch(self, runner: Runner) -> None:
@@ -87,7 +91,7 @@ class ResumeHook(Hook):
         if due and findable and between_updates and runner.iter > self.saved_at:
             self._save(runner)
         if stopping and between_updates:
-            self.preemption.exit(self.saved_at)
+            self.preemption.exit(f"iteration {self.saved_at}")
 
     def _save(self, runner: Runner) -> None:
         self.saved_at, states = runner.iter, gather_object(_random_state())

@@ -1,6 +1,8 @@
 """Building a stock Runner for a stage, and reaching into it."""
 
 import io
+import logging
+import os
 import sys
 import time
 from contextlib import nullcontext, redirect_stdout
@@ -16,6 +18,9 @@ from mmengine.runner import Runner, set_random_seed
 from tqdm import tqdm
 
 from mmda.engine.checkpoints import load_weights, read_weights
+from mmda.errors import InputError
+
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
 def model_of(runner: Runner) -> Any:
@@ -29,7 +34,13 @@ class StartFrom(Hook):
         self.path = path
 
     def before_train(self, runner: Runner) -> None:
-        load_weights(model_of(runner), read_weights(self.path)[0], self.path)
+        state, meta = read_weights(self.path)
+        theirs = list(meta.get("dataset_meta", {}).get("classes", ()))
+        ours = getattr(runner.train_dataloader.dataset, "metainfo", {}).get("classes", ())
+        positions = {name.casefold(): index for index, name in enumerate(theirs)}
+        load_weights(model_of(runner), state, self.path)
+        if len(theirs) == len(ours) and any(positions.get(name.casefold(), i) != i for i, name in enumerate(ours)):
+            raise InputError(f"{self.path} has its classes in another order. Set classes={theirs} in the config.")
         runner.logger.info(f"Started from {self.path}")
 
 
@@ -67,6 +78,9 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
         runner = Runner.from_cfg(cfg)
     if quiet:
         runner.logger.handlers = [handler for handler in runner.logger.handlers if handler.stream is not discarded]
+        own_warnings = logging.StreamHandler()
+        own_warnings.addFilter(lambda entry: entry.levelno >= logging.WARNING and entry.pathname.startswith(_PACKAGE))
+        runner.logger.addHandler(own_warnings)
         runner.register_hook(ProgressBar(name))
     if runner.rank:
         # Ranks share the sampler's seed, but must not all draw the same augmentation on the device.

@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import time
-from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from mmda.engine.distributed import SameBuffersHook, join_group
 from mmda.engine.divergence import DivergenceHook
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
 from mmda.engine.preemption import sigterm_restored, with_patient_workers
-from mmda.engine.resume import checkpoints_in
+from mmda.engine.resume import ResumeHook, checkpoints_in
 from mmda.engine.runners import StartFrom, build_runner, model_of
 from mmda.engine.unpickling import plain_loading
 from mmda.engine.workdir import CONFIG, RECORD, RESULTS, WEIGHTS, check_work_dir, claimed, read_record, write_record
@@ -64,7 +63,7 @@ class StagedRunner:
         weights = stages[0].cfg.pop("load_from", None)
         for stage in stages:
             folder = os.path.relpath(stage.folder, self.work_dir)
-            with claimed(stage.folder) if is_main_process() else nullcontext(), plain_loading():
+            with claimed(stage.folder), plain_loading():
                 records[stage.name] = dict(self._finished(stage, weights), folder=folder)
             weights = stage.folder / WEIGHTS
         final = stages[-1]
@@ -115,6 +114,9 @@ class StagedRunner:
             start, runner = time.monotonic(), self._trained(stage, weights)
             record |= dict(done=True, iterations=runner.iter, seconds=round(time.monotonic() - start, 1))
             _note(record, stage)  # Before scoring, so that a fault there loses no training.
+            for hook in runner.hooks:
+                if isinstance(hook, ResumeHook) and hook.signalled_in_last_step:
+                    hook.preemption.exit(f"the end of {stage.name}")
 
             def score() -> dict[str, float]:
                 return runner.test_loop.run()

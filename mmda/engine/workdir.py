@@ -3,11 +3,13 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
+from mmengine.dist import broadcast_object_list, is_main_process
 
 from mmda.engine.checkpoints import FORMAT_VERSION, check_format
 from mmda.engine.plan import Stage
@@ -66,16 +68,28 @@ def claimed(folder: Path) -> Iterator[None]:
     """Waits until no other process works in ``folder``, as a pre-empted job or a run that shares a stage may."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder.with_name(f".{folder.name}.lock"))
-    with suppress(NotImplementedError):  # Some cluster file systems have no locks.
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
+    # All ranks wait in short rounds, since one long wait would time out the others' collective.
+    for attempt in count():
+        free = [is_main_process() and _acquired(lock, seconds=5 if attempt else 0)]
+        broadcast_object_list(free)
+        if free[0]:
+            break
+        if attempt == 0 and is_main_process():
             print(f"Waiting for another process that works in {folder}.", file=sys.stderr, flush=True)
-            lock.acquire()
     try:
         yield
     finally:
         lock.release()
+
+
+def _acquired(lock: BaseFileLock, seconds: float) -> bool:
+    try:
+        lock.acquire(timeout=seconds)
+    except Timeout:
+        return False
+    except NotImplementedError:  # Some cluster file systems have no locks.
+        pass
+    return True
 
 
 def _refuse(reason: str) -> None:

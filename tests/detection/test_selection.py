@@ -81,3 +81,12 @@ def test_detect_takes_predictions_but_not_true_labels(fog, predictions, tmp_path
     assert logged_curves(tmp_path / "run/adapt")["pseudo_boxes.2"][1][0] > 0
     with pytest.raises(SystemExit, match="'score' is missing"):
         main([*flags, "--pseudo-labels=foggy/train.json", *quick])
+
+
+def test_detect_says_when_it_delivers_an_earlier_teacher(fog, tmp_path, monkeypatch, capsys):
+    scores = iter([1, 0, 1, 0, 1])  # The first teacher's, then a later one's and the best, in turn.
+    monkeypatch.setattr("mmda.detection.selection.stability_score", lambda *_: next(scores))
+    flags = ["--data-root", str(fog), "--source=clear/train.json", "--target=foggy/train", f"--work-dir={tmp_path}"]
+    main(["detect", *flags, "--smoke", "--cfg-options", "pretrained=None"])
+    printed = capsys.readouterr().err
+    assert "has collapsed" in printed and "Kept the teacher of iteration 0" in printed and "deprecated" not in printed

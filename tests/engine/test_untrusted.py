@@ -71,7 +71,7 @@ def test_no_way_into_a_run_unpickles(fog, tmp_path, way):
         flags += ["detector.backbone.init_cfg.type=Pretrained", f"detector.backbone.init_cfg.checkpoint={trap}"]
     elif way == "resume":
         with pytest.raises(SystemExit, match="micro_batches"):
-            train.main([str(FOG_CCTF), *flags, "micro_batches=3"])
+            train.main([str(FOG_CCTF), *flags, "micro_batches=0"])
         trap.rename(tmp_path / "run/burn_in/iter_1.pth")
         flags.insert(0, "--resume")
     elif way != "test":

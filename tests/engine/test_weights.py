@@ -53,6 +53,9 @@ def test_weights_that_do_not_fill_the_backbone_stop_the_run(tmp_path):
     torch.save(state, tmp_path / "r18.pth")
     with pytest.raises(InputError, match=r"layer2\.0\.bn1\.running_var"):
         load_pretrained(backbone("r18"), str(tmp_path / "r18.pth"))
+    torch.save(torchvision.models.resnet34().state_dict(), tmp_path / "r34.pth")
+    with pytest.raises(InputError, match=r"deeper network.*layer1\.2"):
+        load_pretrained(backbone("r18"), str(tmp_path / "r34.pth"))
     with pytest.raises(InputError, match="no such weights file"):
         load_pretrained(backbone("r18"), "absent.pth")
 

@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+from pathlib import Path
 
 import miniatures
 import pytest
@@ -18,8 +19,12 @@ SHORTENED = {"detect", "count", "demo"}
 
 def run_command(words, weights):
     match words:
-        case ["python", "-m", "mmda", "gap" | "suggest" as name, *rest]:
-            main.main([name, *rest, "--pretrained", weights])
+        case ["python", "-m", "mmda", "gap", *rest]:
+            main.main(["gap", *rest, "--pretrained", weights])
+        case ["python", "-m", "mmda", "suggest", *rest, table]:
+            main.main(["suggest", *rest, table, "--pretrained", weights, "--k", "4"])
+            names = Path(table).read_text().splitlines()[1:]
+            Path(table).write_text("".join(f"{name}{count}\n" for count, name in enumerate(names)))
         case ["python", "-m", "mmda", "cells", *rest]:
             main.main(["cells", *rest, "--images", "100"])
         case ["python", "-m", "mmda", name, *rest]:

@@ -50,11 +50,14 @@ def signalled(argv, stage, iteration):
     train.main(argv)
 
 
-@pytest.mark.parametrize(("method", "stage", "iteration"), [("cctf", "adapt", 3), ("label_gap", "adapt", 7)])
+@pytest.mark.parametrize(
+    ("method", "stage", "iteration"),
+    [("cctf", "adapt", 3), ("label_gap", "adapt", 7), ("count_recommended", "rehearse", 8)],
+)
 def test_sigterm_saves_first_even_within_an_epoch(method, stage, iteration, request, tmp_path):
     argv = arguments(method, request, tmp_path / "run", "num_workers=1")
     assert finish(start(signalled, argv, stage, iteration)) == 128 + signal.SIGTERM
-    assert (tmp_path / f"run/{stage}/iter_{iteration}.pth").exists()
+    assert (tmp_path / "run" / stage / ("model.pth" if stage == "rehearse" else f"iter_{iteration}.pth")).exists()
     assert finish(start(train.main, argv)) == 0
     assert_same_outcome(tmp_path / "run", uninterrupted(method, request, tmp_path / "whole"))
 

@@ -142,3 +142,10 @@ def test_a_missing_dataset_gets_the_layout_before_any_training(cityscapes, tmp_p
 def test_a_config_that_cannot_train_names_what_it_lacks(fog, tmp_path):
     with pytest.raises(SystemExit, match="has no optim_wrapper"):
         run(fog, tmp_path, options=["stages.adapt.optim_wrapper=None"])
+
+
+def test_a_checkpoint_with_its_classes_in_another_order_is_refused(finished, fog, tmp_path):
+    meta = dict(dataset_meta=dict(classes=("Triangle", "square", "disc")))
+    torch.save(dict(state_dict=read_weights(finished[0] / "model.pth")[0], meta=meta), tmp_path / "other.pth")
+    with pytest.raises(SystemExit, match=r"Set classes=\['Triangle', 'square', 'disc'\]"):
+        run(fog, tmp_path / "run", options=[f"load_from={tmp_path / 'other.pth'}"])

@@ -36,7 +36,7 @@ def test_a_stored_checkpoint_trains_on_to_the_stored_results(example, tmp_path, 
     write_data(tmp_path)
     command = [str(example / "run/config.py"), "--work-dir=again", "--resume"]
     with pytest.raises(SystemExit, match="micro_batches"):  # A start that saves nothing.
-        train.main([*command, "--cfg-options", "micro_batches=7"])
+        train.main([*command, "--cfg-options", "micro_batches=0"])
     iteration = load_plain(example / "checkpoint.pth")["meta"]["iter"]
     shutil.copy(example / "checkpoint.pth", f"again/train/iter_{iteration}.pth")
     train.main(command)
