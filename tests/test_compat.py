@@ -12,6 +12,7 @@ from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 from mmda.compat import has_compiled_ops
 from mmda.compat.ops import StandInOps
 from mmda.compat.packages import installed_stack
+from mmda.engine.layout import channels_last
 
 
 def python(code, **env):
@@ -28,7 +29,7 @@ def test_nms_honours_the_pixel_offset():
 def test_roi_align_has_torchvisions_values_and_gradients(sampling_ratio, aligned):
     features = torch.randn(2, 3, 9, 11).contiguous(memory_format=torch.channels_last).requires_grad_()
     rois = torch.tensor([[0, 1.5, 2, 17, 12], [1, 0, 0, 30, 9]])
-    actual = ops.RoIAlign((2, 3), 0.5, sampling_ratio, aligned=aligned)(features, rois)
+    actual = channels_last(ops.RoIAlign((2, 3), 0.5, sampling_ratio, aligned=aligned))(features, rois)
     expected = torchvision.ops.roi_align(features, rois, (2, 3), 0.5, sampling_ratio, aligned)
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), features) for out in (actual, expected)))
@@ -83,6 +84,14 @@ def test_the_stand_ins_agree_with_the_compiled_ops(stand_ins, offset, sampling_r
     compiled = results()
     stand_ins()
     torch.testing.assert_close(results(), compiled, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.skipif(not has_compiled_ops(), reason="needs an mmcv with compiled ops: make test-upstream")
+def test_other_compiled_layers_survive_the_layout():
+    network = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), ops.ModulatedDeformConv2dPack(4, 4, 3))
+    images = torch.randn(2, 3, 9, 9, requires_grad=True)
+    expected = values_and_gradients(network, images)
+    torch.testing.assert_close(values_and_gradients(channels_last(network), images), expected, rtol=1e-4, atol=1e-4)
 
 
 def test_two_releases_in_one_folder_are_named_before_anything_fails(tmp_path):

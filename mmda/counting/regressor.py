@@ -10,6 +10,7 @@ from mmengine.runner import Runner
 from mmengine.structures import BaseDataElement
 from torch import Tensor
 
+from mmda.engine.layout import channels_last
 from mmda.engine.precision import autocast
 from mmda.engine.pretrained import load_pretrained
 from mmda.engine.runners import model_of
@@ -49,7 +50,7 @@ class ImageRegressor(BaseModel):
         data_preprocessor: dict | None = None,
     ) -> None:
         super().__init__(data_preprocessor or _TO_UNIT_RANGE)
-        self.backbone = MODELS.build(backbone).to(memory_format=torch.channels_last)
+        self.backbone = channels_last(MODELS.build(backbone))
         self.head = MODELS.build(head)
         self.register_buffer("label_range", torch.tensor(label_range, dtype=torch.float32))
         self.pretrained, self.precision = pretrained, precision

@@ -14,6 +14,7 @@ from mmengine.registry import DefaultScope
 from mmda.data import formats
 from mmda.data.appearance import same_size_groups
 from mmda.deploy.trained import load_trained
+from mmda.engine.layout import channels_last
 from mmda.errors import InputError
 
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
@@ -54,7 +55,7 @@ class Predictor:
         trained = load_trained(Path(run), weights)
         self.classes = trained.classes
         try:
-            self.network = trained.network.to(device or get_device(), memory_format=torch.channels_last)
+            self.network = channels_last(trained.network).to(device or get_device())
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"Cannot use the device {device!r}: {error}") from None
         self.batch_size = batch_size

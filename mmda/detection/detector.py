@@ -13,6 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from mmda.data.appearance import same_size_groups
 from mmda.detection.step import SOURCE, SOURCE_WEAK, Step, extract
 from mmda.detection.thresholds import build_threshold
+from mmda.engine.layout import channels_last
 from mmda.engine.precision import mixed_precision
 from mmda.engine.pretrained import load_pretrained
 from mmda.errors import InputError
@@ -70,7 +71,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         self.teacher_norm = teacher_norm
         self.pretrained = pretrained
         self.precision = precision
-        self.to(memory_format=torch.channels_last)
+        channels_last(self)
 
     def init_weights(self) -> None:
         if self.is_init:

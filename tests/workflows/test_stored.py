@@ -11,6 +11,7 @@ from stored.make_examples import numbers, write_data
 
 import mmda
 from mmda.cli import train
+from mmda.compat.old_torch import HAS_FUSED_OPTIMIZERS
 from mmda.engine.checkpoints import FORMAT_VERSION, read_weights
 from mmda.engine.unpickling import load_plain
 from mmda.engine.workdir import read_record
@@ -30,6 +31,7 @@ def test_a_stored_model_predicts_what_it_did(example, kind):
     np.testing.assert_allclose(numbers(prediction), json.loads((example / "predicted.json").read_text()), atol=1e-2)
 
 
+@pytest.mark.skipif(not HAS_FUSED_OPTIMIZERS, reason="the examples hold a fused optimiser")
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_a_stored_checkpoint_trains_on_to_the_stored_results(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
