@@ -35,7 +35,13 @@ METHODS = {
     },
     "count_recommended": (
         "cells",
-        [*COUNTING, "few_loader.batch_size=2", "few_loader.sampler.batch_size=2", "few_loader.sampler.steps=2"],
+        [
+            *COUNTING,
+            "tuning_steps=2",
+            "few_loader.batch_size=2",
+            "few_loader.sampler.batch_size=2",
+            "few_loader.sampler.steps=2",
+        ],
     ),
 }
 _BASES = dict(

@@ -1,6 +1,6 @@
 """An endless, resumable order of samples."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from itertools import count, islice
 from typing import NamedTuple
@@ -67,10 +67,17 @@ class StreamSampler(Sampler[Draw]):
 
 @DATA_SAMPLERS.register_module()
 class EpochSampler(StreamSampler):
-    """The same order, cut into epochs of ``steps`` full batches. By default an epoch is about one pass."""
+    """The same order, cut into epochs of ``steps`` full batches. By default an epoch is about one pass.
 
-    def __init__(self, dataset: Sized, batch_size: int, steps: int | None = None, seed: int | None = None) -> None:
+    A pair of ``steps`` means one step for each image, within that range.
+    """
+
+    def __init__(
+        self, dataset: Sized, batch_size: int, steps: int | Sequence[int] | None = None, seed: int | None = None
+    ) -> None:
         super().__init__(dataset, seed)
+        if isinstance(steps, Sequence):
+            steps = min(max(min(self.sizes), steps[0]), steps[1])
         self.length = batch_size * (steps or max(round(min(self.sizes) / batch_size / self.world_size), 1))
 
     def __len__(self) -> int:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.runner import Runner
 
-from mmda.data.sampler import Draw, StreamSampler
+from mmda.data.sampler import Draw, EpochSampler, StreamSampler
 from mmda.registry import DATASETS
 
 
@@ -61,3 +61,7 @@ def test_workers_decode_each_image_once_and_leave_no_file(fog, tmp_path):
     torch.testing.assert_close([batch["inputs"] for batch in islice(loader, 3)], decoded)
     assert not list(tmp_path.iterdir())
     assert pickle.loads(pickle.dumps(loader.dataset.cache)) is None
+
+
+def test_an_epoch_may_grow_with_the_images_within_a_range():
+    assert [len(EpochSampler(range(images), 8, (20, 50), seed=0)) // 8 for images in (10, 30, 99)] == [20, 30, 50]

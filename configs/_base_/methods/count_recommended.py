@@ -40,7 +40,7 @@ stages = dict(
     ),
     fine_tune=dict(
         fitted=dict(_use_="k_labelled"),
-        train_dataloader=dict(_use_="few_loader"),
+        train_dataloader=dict(_use_="few_loader", sampler=dict(steps=dict(_use_="tuning_steps"))),
         train_cfg=dict(by_epoch=True, max_epochs=6),
     ),
 )

@@ -26,6 +26,7 @@ shuffled_loader = dict(
     dataset=dict(pipeline=[dict(_use_="prepare"), dict(_use_="augment"), dict(_use_="pack")]),
 )
 few_loader = dict(_use_="shuffled_loader", batch_size=8, sampler=dict(batch_size=8, steps=20))  # For the k images.
+tuning_steps = (20, 50)  # Of an epoch on all of them: k, within this range.
 ordered_loader = dict(
     batch_size=dict(_use_="batch_size"),
     num_workers=dict(_use_="num_workers"),
@@ -45,6 +46,7 @@ smoke_settings = dict(
     batch_size=2,
     micro_batches=1,
     epoch_steps=2,
+    tuning_steps=2,
     few_loader=dict(batch_size=2, sampler=dict(batch_size=2, steps=2)),
     image_scale=(64, 64),
     labelled=dict(limit=4),
