@@ -61,7 +61,7 @@ class ViewMaker(BaseDataPreprocessor):
             inputs, samples = images[view.domain], data["data_samples"][view.domain]
             zooms = [draw_zoom(view.zoom, *image.shape[1:]) for image in inputs] if view.zoom else []
             inputs = _changed(inputs, view.steps, zooms, images.get("target"), wants_rgb)
-            samples = list(map(zoomed_sample, samples, zooms)) or samples
+            samples = list(map(zoomed_sample, samples, zooms)) if zooms else samples
             made[name] = finish(dict(inputs=inputs, data_samples=self.cast_data(samples)), True)
         return {key: {name: view[key] for name, view in made.items()} for key in ("inputs", "data_samples")}
 

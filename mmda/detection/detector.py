@@ -1,6 +1,7 @@
 """The student-teacher pair that every detection method configures."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 
 import torch
 from mmdet.models import AnchorFreeHead, SemiBaseDetector
@@ -18,6 +19,13 @@ from mmda.engine.precision import mixed_precision
 from mmda.engine.pretrained import load_pretrained
 from mmda.errors import InputError
 from mmda.registry import MODELS
+
+
+class _BuiltTwice(dict):
+    """A shallow copy is not enough: DETRs write into their head's config, and refuse it the second time."""
+
+    def copy(self) -> ConfigDict:
+        return deepcopy(ConfigDict(self))
 
 
 @MODELS.register_module()
@@ -57,7 +65,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
     ) -> None:
         if teacher_norm not in ("target", "student"):
             raise InputError(f"teacher_norm must be 'target' or 'student', not {teacher_norm!r}.")
-        detector = ConfigDict(detector)
+        detector = _BuiltTwice(detector)
         per_view: dict = (
             dict(type="mmda.ViewMaker", views=views) if views else dict(type="mmdet.MultiBranchDataPreprocessor")
         )

@@ -12,6 +12,7 @@ from miniatures import CONFIGS
 from mmda.cli import train
 from mmda.counting import AdversarialAdaptationHook, AlignmentEarlyStoppingHook
 from mmda.engine.checkpoints import read_weights
+from mmda.engine.resume import checkpoints_in
 from mmda.engine.runners import build_runner
 from mmda.registry import DATASETS
 
@@ -143,7 +144,7 @@ def test_adaptation_resumes_with_its_discriminator_and_source_features(cells, tm
 def test_the_stopping_hook_ends_a_real_run(cells, tmp_path, monkeypatch):
     monkeypatch.setattr(AlignmentEarlyStoppingHook, "_watched", lambda self, values: [torch.ones(())] * 2)
     assert run(cells, tmp_path, **{"stopping.patience": 1, "stopping.warmup": 0})["stages"]["adapt"]["iterations"] == 4
-    first_epoch = read_weights(tmp_path / "adapt/epoch_1.pth")[0]
+    first_epoch = read_weights(checkpoints_in(tmp_path / "adapt")[0])[0]
     torch.testing.assert_close(read_weights(tmp_path / "adapt/model.pth")[0], first_epoch, rtol=0, atol=0)
 
 

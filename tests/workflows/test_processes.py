@@ -53,7 +53,9 @@ def assert_ranks_agree(folder):
     return stages
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method", sorted(METHODS.keys() - {"adaptive_teacher", "cctf"})
+)  # Those are in cmt, and below.
 def test_both_ranks_end_with_the_weights_that_one_process_scores_alike(method, request, tmp_path):
     folder = tmp_path / "run"
     argv = arguments(method, request, folder, "datasets.test.limit=3")  # Two ranks cannot share three evenly.

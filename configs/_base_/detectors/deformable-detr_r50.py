@@ -21,6 +21,7 @@ detector = dict(
     ),
     encoder=dict(num_layers=6, layer_cfg=dict(self_attn_cfg=dict(embed_dims=256))),
     decoder=dict(
+        post_norm_cfg=None,
         num_layers=6,
         layer_cfg=dict(self_attn_cfg=dict(embed_dims=256, num_heads=8), cross_attn_cfg=dict(embed_dims=256)),
     ),
