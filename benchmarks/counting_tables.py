@@ -25,7 +25,6 @@ def _on_the_target(path: str, value: Any) -> dict[str, Any]:
 ABLATIONS = {
     "no_pretraining": {"stages.pretrain": None},
     "frozen_backbone": _on_the_target("model.frozen", "backbone"),
-    "channel_stretch": {"stretch.together": False},
     "no_zoom": _on_the_target("model.zoom", 1),
     "no_roll": _on_the_target("variation.roll", None),
     "no_jitter": _on_the_target("variation.jitter", None),
@@ -45,7 +44,6 @@ def runs(args: argparse.Namespace, rows: Sequence[str], ks: Sequence[int]) -> It
             options: dict[str, Any] = {}
             if method != "label_mean" and row != "no_pretraining":
                 owner = base if method in ("adda", "oracle", "recommended") else "source"
-                owner = row if row == "channel_stretch" else owner
                 options["stages.pretrain.work_dir"] = str(folder / f"{owner}_pretrain")
             if method == "recommended":
                 options["stages.rehearse.test_dataloader"] = None

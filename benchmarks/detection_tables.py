@@ -32,7 +32,6 @@ _CURVE = {
     "stages.adapt.val_cfg": dict(type="ValLoop"),
     "stages.adapt.train_cfg.val_interval": 50,
 }
-_CHOOSING = {**_CURVE, "selection": _RECOMMENDED["selection"]}
 ROWS = {
     "source_only_plain": Row("source_only", {"model.views.sup.steps.strong": None}, 3),
     "source_only": Row("source_only", {}),
@@ -43,12 +42,11 @@ ROWS = {
     "aldi": Row("aldi", {}, burn_in="source_only"),
     "source_only_same_augmentation": Row("source_only", _SAME_AUGMENTATION, 3),
     "recommended": Row("recommended", _CURVE, 3),
-    "oracle": Row("oracle", _SAME_AUGMENTATION, 3),
+    "oracle": Row("oracle", _SAME_AUGMENTATION, 2),
     "no_palette": Row("recommended", {"model.views.sup.steps.style": None, "selection": None}),
     "no_zoom": Row("recommended", {"zoom": None, "selection": None}),
     "no_self_training": Row("recommended", _NO_TEACHER, burn_in="recommended"),
     "fixed_threshold": Row("recommended", {"model.pseudo_threshold": 0.8, "selection": None}, burn_in="recommended"),
-    "mean_teacher_choosing": Row("mean_teacher", _CHOOSING, burn_in="source_only"),
     "cctf_fp32_stock": Row("cctf", {"model.precision": "fp32", "detector.type": "FasterRCNN"}, 3),
 }
 
@@ -87,10 +85,10 @@ def scores(args: argparse.Namespace, rows: Sequence[str], seeds: int | None = No
 
 
 def selection(args: argparse.Namespace) -> Iterator[Cell]:
-    for name, pair, _, folder, results in runs(args, ("recommended", "mean_teacher_choosing")):
+    for _, pair, _, folder, results in runs(args, ["recommended"]):
         curve = [results["stages"]["burn_in"]["metrics"]["AP50"], *logged_curves(folder / "adapt")["AP50"][1]]
         found = {"burn-in": curve[0], "last": curve[-1], "chosen": results["metrics"]["AP50"], "best": max(curve)}
-        yield from ((f"{name}, {pair}", column, score) for column, score in found.items())
+        yield from ((pair, column, score) for column, score in found.items())
 
 
 TABLES = {

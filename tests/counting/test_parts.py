@@ -40,6 +40,7 @@ def test_metrics_follow_their_definitions(pairs):
         DiC=statistics.mean(errors),
         DiC_std=statistics.pstdev(errors),
         agreement=100 * errors.count(0) / len(errors),
+        images=len(errors),
     )
     if len(set(truth)) > 1:
         expected["R2"] = 1 - sum(e * e for e in errors) / sum((y - statistics.mean(truth)) ** 2 for y in truth)
