@@ -25,6 +25,7 @@ def test_kills_at_random_moments(method, request, tmp_path):
     kills, attempt = int(os.getenv("KILLS", 2)), 0
     while kills > 0:
         folder, attempt = tmp_path / f"killed_{attempt}", attempt + 1
+        began = time.monotonic()
         while True:
             process = start(train.main, arguments(method, request, folder))
             process.join(moments.uniform(0.05, 0.5) * seconds if kills > 0 else 240)
@@ -33,6 +34,9 @@ def test_kills_at_random_moments(method, request, tmp_path):
             process.kill()
             kills -= finish(process) == -signal.SIGKILL
         assert process.exitcode == 0
+        seconds = min(
+            seconds, time.monotonic() - began
+        )  # If the first run was slowed by something else, the kills would come too late.
         assert_same_outcome(folder, whole)
 
 
