@@ -20,6 +20,7 @@ class Row(NamedTuple):
     seeds: int = 1
     burn_in: str | None = None
     """Another row, whose burn-in is the same."""
+    detector: str = "faster-rcnn_r18"
 
 
 _RECOMMENDED = read_config(CONFIG_DIR / "_base_/methods/recommended.py").to_dict()
@@ -32,7 +33,8 @@ _CURVE = {
     "stages.adapt.val_cfg": dict(type="ValLoop"),
     "stages.adapt.train_cfg.val_interval": 50,
 }
-ROWS = {
+_CHOSEN = {"selection": dict(_RECOMMENDED["selection"], _delete_=True), **_CURVE}
+METHODS = {
     "source_only_plain": Row("source_only", {"model.views.sup.steps.strong": None}, 3),
     "source_only": Row("source_only", {}),
     "mean_teacher": Row("mean_teacher", {}, burn_in="source_only"),
@@ -42,11 +44,37 @@ ROWS = {
     "aldi": Row("aldi", {}, burn_in="source_only"),
     "source_only_same_augmentation": Row("source_only", _SAME_AUGMENTATION, 3),
     "recommended": Row("recommended", _CURVE, 3),
-    "oracle": Row("oracle", _SAME_AUGMENTATION, 2),
+    "oracle": Row("oracle", _SAME_AUGMENTATION, 3),
+}
+ABLATIONS = {
     "no_palette": Row("recommended", {"model.views.sup.steps.style": None, "selection": None}),
     "no_zoom": Row("recommended", {"zoom": None, "selection": None}),
     "no_self_training": Row("recommended", _NO_TEACHER, burn_in="recommended"),
     "fixed_threshold": Row("recommended", {"model.pseudo_threshold": 0.8, "selection": None}, burn_in="recommended"),
+}
+# Published methods often decline, so they test the label-free choice harder than the recommended one does.
+DECLINING = {
+    "mean_teacher_chosen": Row("mean_teacher", _CHOSEN, burn_in="source_only"),
+    "cctf_chosen": Row("cctf", _CHOSEN, burn_in="cctf"),
+}
+_FCOS_TEACHER = {"model.pseudo_threshold": dict(_delete_=True, type="mmda.AdaptiveThreshold", limits=(0.2, 0.9))}
+_DINO = read_config(CONFIG_DIR / "_base_/detectors/faster-rcnn_dinov2-s.py")
+_DINO_BACKBONE = {
+    "pretrained": _DINO.pretrained,
+    "detector.backbone": dict(_DINO.detector.backbone.to_dict(), _delete_=True),
+    "detector.neck.in_channels": _DINO.detector.neck.in_channels,
+}
+DETECTORS = {
+    "fcos_source_only": Row("source_only", {}, detector="fcos_r18"),
+    "fcos_mean_teacher": Row("mean_teacher", _FCOS_TEACHER, burn_in="fcos_source_only", detector="fcos_r18"),
+    "fcos_cctf": Row("cctf_fcos", {}, detector="fcos_r18"),
+    "dinov2_recommended": Row("recommended", _DINO_BACKBONE),
+}
+ROWS = {
+    **DETECTORS,
+    **METHODS,
+    **ABLATIONS,
+    **DECLINING,
     "cctf_fp32_stock": Row("cctf", {"model.precision": "fp32", "detector.type": "FasterRCNN"}, 3),
 }
 
@@ -62,7 +90,7 @@ def runs(args: argparse.Namespace, rows: Sequence[str], seeds: int | None = None
                 burn_in = str(folder / f"{row.burn_in or name}_{seed}_burn_in")
                 options = {**row.changes, "randomness.seed": seed, "stages.burn_in.work_dir": burn_in}
                 run = folder / f"{name}_{seed}"
-                yield name, pair, seed, run, train(["detectors/faster-rcnn_r18", *bases], args.data, run, options)
+                yield name, pair, seed, run, train([f"detectors/{row.detector}", *bases], args.data, run, options)
 
 
 def scores(args: argparse.Namespace, rows: Sequence[str], seeds: int | None = None) -> Iterator[Cell]:
@@ -85,14 +113,15 @@ def scores(args: argparse.Namespace, rows: Sequence[str], seeds: int | None = No
 
 
 def selection(args: argparse.Namespace) -> Iterator[Cell]:
-    for _, pair, _, folder, results in runs(args, ["recommended"]):
+    for name, pair, _, folder, results in runs(args, ["recommended", *DECLINING]):
         curve = [results["stages"]["burn_in"]["metrics"]["AP50"], *logged_curves(folder / "adapt")["AP50"][1]]
         found = {"burn-in": curve[0], "last": curve[-1], "chosen": results["metrics"]["AP50"], "best": max(curve)}
-        yield from ((pair, column, score) for column, score in found.items())
+        yield from ((f"{name}, {pair}", column, score) for column, score in found.items())
 
 
 TABLES = {
-    "detection": lambda args: scores(args, list(ROWS)[:10]),
-    "detection-ablation": lambda args: scores(args, ["recommended", *list(ROWS)[10:14]], seeds=1),
+    "detection": lambda args: scores(args, list(METHODS)),
+    "detection-ablation": lambda args: scores(args, ["recommended", *ABLATIONS], seeds=1),
+    "detectors": lambda args: scores(args, list(DETECTORS)),
     "selection": selection,
 }

@@ -1,5 +1,6 @@
 """What the accuracy tables share."""
 
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -13,5 +14,6 @@ Cell = tuple[str, str, float]
 def train(bases: list[str], data: Path, folder: Path, options: dict[str, Any]) -> dict[str, Any]:
     cfg = parse_config(config_text(dict(_base_=[f"mmda::_base_/{base}.py" for base in bases])))
     root = data / Path(cfg.data_root).name
+    options = deepcopy(options)  # Merging removes each _delete_.
     cfg.merge_from_dict(dict(options, data_root=str(root.absolute()), work_dir=str(folder), resume=True))
     return StagedRunner(cfg, quiet=True).train()

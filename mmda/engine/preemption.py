@@ -4,8 +4,6 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import torch
@@ -60,17 +58,6 @@ def mmda_patient_worker(worker_id: int) -> None:
     if sys.platform == "linux":
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         threading.Thread(target=obey_parent, args=(os.getppid(),), daemon=True).start()
-
-
-@contextmanager
-def sigterm_restored() -> Iterator[None]:
-    """Otherwise a run that ended in an exception would leave its caller deaf to the signal."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if signal.getsignal(signal.SIGTERM) is not handler:
-            signal.signal(signal.SIGTERM, handler)
 
 
 def with_patient_workers(stage: dict[str, Any]) -> dict[str, Any]:

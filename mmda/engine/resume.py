@@ -2,6 +2,8 @@
 
 import random
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from mmengine.runner import IterBasedTrainLoop, Runner
 
 from mmda.engine.checkpoints import FORMAT_VERSION, check_format, save_torch_file
 from mmda.engine.preemption import Preemption
-from mmda.engine.runners import model_of
+from mmda.engine.runners import dataset_meta, model_of
 from mmda.engine.unpickling import EMPTY_LOG
 from mmda.errors import InputError
 from mmda.registry import HOOKS
@@ -65,7 +67,7 @@ class ResumeHook(Hook):
                 leftover.unlink()
 
     def after_train(self, runner: Runner) -> None:
-        self.signalled_in_last_step = self.preemption.requested()  # The stage's final weights are saved first.
+        self.signalled_in_last_step = self.preemption.requested()
         self.preemption.close()
 
     def before_train_epoch(self, runner: Runner) -> None:
@@ -98,7 +100,7 @@ class ResumeHook(Hook):
         if is_main_process():
             meta = dict(epoch=runner.epoch, iter=runner.iter, seed=runner.seed, mmda_format=FORMAT_VERSION)
             checkpoint = dict(
-                meta=dict(meta, dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", {})),
+                meta=dict(meta, dataset_meta=dataset_meta(runner)),
                 state_dict=model_of(runner).state_dict(),
                 optimizer=runner.optim_wrapper.state_dict(),
                 message_hub=EMPTY_LOG,  # The history is in the log files, and would grow with every iteration.
@@ -111,6 +113,20 @@ class ResumeHook(Hook):
             for old in checkpoints_in(Path(runner.work_dir))[: -self.max_keep_ckpts] if self.max_keep_ckpts > 0 else []:
                 old.unlink()
             runner.logger.info(f"Saved iter_{runner.iter}.pth")
+
+
+@contextmanager
+def preemptible(runner: Runner, stage: str) -> Iterator[None]:
+    """Around training and the saving of its result. A SIGTERM in the last step ends the process only after both."""
+    hooks = [hook for hook in runner.hooks if isinstance(hook, ResumeHook)]
+    try:
+        yield
+    finally:
+        for hook in hooks:  # Hooks do not hear of an exception, which would leave the caller deaf to the signal.
+            hook.preemption.close()
+    for hook in hooks:
+        if hook.signalled_in_last_step:
+            hook.preemption.exit(f"the end of {stage}")
 
 
 def _random_state() -> dict[str, Any]:

@@ -27,6 +27,11 @@ def model_of(runner: Runner) -> Any:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
+def dataset_meta(runner: Runner) -> dict[str, Any]:
+    """Of the training set: its classes, if it has any."""
+    return getattr(runner.train_dataloader.dataset, "metainfo", {})
+
+
 class StartFrom(Hook):
     """Loads weights strictly, where the Runner's ``load_from`` only warns of those it could not find."""
 
@@ -36,7 +41,7 @@ class StartFrom(Hook):
     def before_train(self, runner: Runner) -> None:
         state, meta = read_weights(self.path)
         theirs = list(meta.get("dataset_meta", {}).get("classes", ()))
-        ours = getattr(runner.train_dataloader.dataset, "metainfo", {}).get("classes", ())
+        ours = dataset_meta(runner).get("classes", ())
         positions = {name.casefold(): index for index, name in enumerate(theirs)}
         load_weights(model_of(runner), state, self.path)
         if len(theirs) == len(ours) and any(positions.get(name.casefold(), i) != i for i, name in enumerate(ours)):

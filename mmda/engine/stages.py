@@ -19,9 +19,9 @@ from mmda.engine.config import config_text
 from mmda.engine.distributed import SameBuffersHook, join_group
 from mmda.engine.divergence import DivergenceHook
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
-from mmda.engine.preemption import sigterm_restored, with_patient_workers
-from mmda.engine.resume import ResumeHook, checkpoints_in
-from mmda.engine.runners import StartFrom, build_runner, model_of
+from mmda.engine.preemption import with_patient_workers
+from mmda.engine.resume import checkpoints_in, preemptible
+from mmda.engine.runners import StartFrom, build_runner, dataset_meta, model_of
 from mmda.engine.unpickling import plain_loading
 from mmda.engine.workdir import CONFIG, RECORD, RESULTS, WEIGHTS, check_work_dir, claimed, read_record, write_record
 from mmda.errors import InputError
@@ -94,40 +94,48 @@ class StagedRunner:
 
     def _finished(self, stage: Stage, weights: str | Path | None) -> dict[str, Any]:
         """Train and score a stage, as far as that has not been done. Returns its record."""
-        if is_main_process():  # Another run may have come first since the last look.
-            check_work_dir(self.work_dir, self.stages, bool(self.cfg.get("resume")))
-        shared = [read_record(stage.folder / RECORD) if is_main_process() else {}]
-        broadcast_object_list(shared)
-        record = shared[0]
+        record, tested = self._record_so_far(stage), "test_dataloader" in stage.cfg
         if record.get("done") and not record["smoke"] and (stage.folder / WEIGHTS).exists():
             print(f"Stage {stage.name} is already done in {stage.folder}.", file=sys.stderr)
             if record.get("test_fingerprint") == stage.test_fingerprint:
                 return record
             # The test set has no part in the weights, so a finished stage may be scored on a new one.
-            cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
-            score = StagedRunner(cfg, self.quiet).test
+            metrics = self._rescored(stage) if tested else {}
         else:
             if record.get("smoke") and is_main_process():
                 shutil.rmtree(stage.folder)
-            record = dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False)
-            _note(record, stage)
-            start, runner = time.monotonic(), self._trained(stage, weights)
-            record |= dict(done=True, iterations=runner.iter, seconds=round(time.monotonic() - start, 1))
-            _note(record, stage)  # Before scoring, so that a fault there loses no training.
-            for hook in runner.hooks:
-                if isinstance(hook, ResumeHook) and hook.signalled_in_last_step:
-                    hook.preemption.exit(f"the end of {stage.name}")
-
-            def score() -> dict[str, float]:
-                return runner.test_loop.run()
-
-        record |= dict(
-            test_fingerprint=stage.test_fingerprint, metrics=score() if "test_dataloader" in stage.cfg else {}
-        )
+            record, runner = self._trained(stage, weights)
+            metrics = runner.test_loop.run() if tested else {}
+        record |= dict(test_fingerprint=stage.test_fingerprint, metrics=metrics)
         _note(record, stage)
         return record
 
-    def _trained(self, stage: Stage, weights: str | Path | None) -> Runner:
+    def _record_so_far(self, stage: Stage) -> dict[str, Any]:
+        if is_main_process():  # Another run may have come first since the last look.
+            check_work_dir(self.work_dir, self.stages, bool(self.cfg.get("resume")))
+        shared = [read_record(stage.folder / RECORD) if is_main_process() else {}]
+        broadcast_object_list(shared)
+        return shared[0]
+
+    def _rescored(self, stage: Stage) -> dict[str, float]:
+        cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
+        return StagedRunner(cfg, self.quiet).test()
+
+    def _trained(self, stage: Stage, weights: str | Path | None) -> tuple[dict[str, Any], Runner]:
+        """Saves the weights and the record before any scoring, so that a fault there loses no training."""
+        record: dict[str, Any] = dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False)
+        _note(record, stage)
+        start, runner = time.monotonic(), self._runner(stage, weights)
+        with preemptible(runner, stage.name):
+            runner.train()
+            if is_main_process():
+                meta = dict(dataset_meta=dataset_meta(runner), seed=runner.seed)
+                save_weights(model_of(runner), meta, stage.folder / WEIGHTS)
+            record |= dict(done=True, iterations=runner.iter, seconds=round(time.monotonic() - start, 1))
+            _note(record, stage)
+        return record, runner
+
+    def _runner(self, stage: Stage, weights: str | Path | None) -> Runner:
         checkpoints = checkpoints_in(stage.folder)
         resuming = dict(resume=True, load_from=str(checkpoints[-1])) if checkpoints else {}
         runner = build_runner(with_patient_workers(stage.cfg) | resuming, stage.folder, stage.name, self.quiet)
@@ -137,11 +145,6 @@ class StagedRunner:
             runner.register_hook(MicroBatchHook(stage.cfg["micro_batches"]))
         runner.register_hook(DivergenceHook())
         runner.register_hook(SameBuffersHook())
-        with sigterm_restored():
-            runner.train()
-        if is_main_process():
-            meta = dict(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", {}), seed=runner.seed)
-            save_weights(model_of(runner), meta, stage.folder / WEIGHTS)
         return runner
 
 
