@@ -1,17 +1,15 @@
-"""Choosing a teacher, and learning from another model's boxes."""
+"""Choosing a teacher without target labels."""
 
 import json
 
 import pytest
 import torch
-from building import FOG_CCTF, model_and_batch, stage_config
 from mmengine.structures import InstanceData
 from runs import arguments, outcome
 
 from mmda.cli import train
 from mmda.cli.main import main
 from mmda.detection import BatchedFasterRCNN, TeacherSelectionHook
-from mmda.detection.step import WEAK, Step
 from mmda.report.run import logged_curves
 
 
@@ -49,38 +47,6 @@ def test_a_detector_that_follows_the_image_is_stable(request, tmp_path, monkeypa
     monkeypatch.setattr(BatchedFasterRCNN, "predict", box_around_the_brightest_half)
     train.main(arguments("recommended", request, tmp_path / "run", "stages.burn_in=None", "train_cfg.max_iters=1"))
     assert logged_curves(tmp_path / "run/adapt")["selection/stable_boxes"][1] == pytest.approx([3, 3], abs=1e-3)
-
-
-@pytest.fixture
-def predictions(fog, tmp_path):
-    names = sorted(path.name for path in (fog / "foggy/train").iterdir())
-    boxes = [
-        dict(image_id=image, category_id=category, bbox=[44, 20, 40, 30], score=score)
-        for image in range(len(names))
-        for category, score in ((7, 0.9), (8, 0.2))
-    ]
-    categories = [dict(id=7, name="Triangle"), dict(id=8, name="disc")]
-    images = [dict(id=image, file_name=name) for image, name in enumerate(names)]
-    (tmp_path / "found.json").write_text(json.dumps(dict(images=images, categories=categories, annotations=boxes)))
-    return tmp_path / "found.json"
-
-
-def test_a_files_confident_boxes_replace_the_teachers(fog, predictions):
-    target = dict(_use_="labelled", type="mmda.ModelLabelledImages", path="foggy/train", predictions=str(predictions))
-    model, batch = model_and_batch(stage_config(FOG_CCTF, fog, **{"pair.target": target}))
-    model.teacher.predict = None
-    found = Step(model, batch["inputs"], batch["data_samples"]).pseudo_labels
-    assert batch["data_samples"][WEAK][0].img_shape == (128, 128)
-    assert found.boxes.tolist() == [[44, 20, 84, 50]] * 2 and found.labels.tolist() == [2, 2]
-
-
-def test_detect_takes_predictions_but_not_true_labels(fog, predictions, tmp_path):
-    flags = ["detect", "--data-root", str(fog), "--source=clear/train.json", "--target=foggy/train", "--smoke"]
-    quick = [f"--work-dir={tmp_path / 'run'}", "--cfg-options", "pretrained=None"]
-    main([*flags, f"--pseudo-labels={predictions}", *quick])
-    assert logged_curves(tmp_path / "run/adapt")["pseudo_boxes.2"][1][0] > 0
-    with pytest.raises(SystemExit, match="'score' is missing"):
-        main([*flags, "--pseudo-labels=foggy/train.json", *quick])
 
 
 def test_detect_says_when_it_delivers_an_earlier_teacher(fog, tmp_path, monkeypatch, capsys):

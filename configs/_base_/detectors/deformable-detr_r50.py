@@ -1,4 +1,6 @@
 # Deformable DETR on ResNet-50.
+_base_ = "common.py"
+
 pretrained = "timm/resnet50.tv_in1k"
 image_scale = (1333, 800)
 backbone_channels = 2048
@@ -6,9 +8,6 @@ detector = dict(
     type="DeformableDETR",
     num_queries=300,
     with_box_refine=True,
-    data_preprocessor=dict(
-        type="DetDataPreprocessor", mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], bgr_to_rgb=True
-    ),
     backbone=dict(type="ResNet", depth=50, out_indices=(1, 2, 3), frozen_stages=1),
     neck=dict(
         type="ChannelMapper",

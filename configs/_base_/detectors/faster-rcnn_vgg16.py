@@ -1,16 +1,12 @@
 # The detector of Adaptive Teacher, CMT and CCTF: VGG16 with batch norm, and heads on its last map, at stride 32.
+_base_ = "common.py"
+
 pretrained = "timm/vgg16_bn.tv_in1k"
 image_scale = (1333, 600)
 backbone_channels = 512  # Of its last map.
 detector = dict(
     type="mmda.BatchedFasterRCNN",
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_size_divisor=32,
-    ),
+    data_preprocessor=dict(pad_size_divisor=32),
     backbone=dict(type="mmpretrain.VGG", depth=16, norm_cfg=dict(type="BN"), out_indices=(1, 2, 3, 4)),
     neck=dict(type="mmda.LastLevel"),
     rpn_head=dict(

@@ -1,16 +1,12 @@
 # FCOS, a one-stage detector, on ResNet-50.
+_base_ = "common.py"
+
 pretrained = "timm/resnet50.tv_in1k"
 image_scale = (1333, 800)
 backbone_channels = 2048
 detector = dict(
     type="FCOS",
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_size_divisor=32,
-    ),
+    data_preprocessor=dict(pad_size_divisor=32),
     backbone=dict(type="ResNet", depth=50, out_indices=(1, 2, 3), frozen_stages=1),
     neck=dict(type="FPN", in_channels=[512, 1024, 2048], out_channels=256, add_extra_convs="on_output", num_outs=5),
     bbox_head=dict(

@@ -40,10 +40,17 @@ def read(path: Path, images: str | None = None, min_score: float | None = None) 
             x, y, width, height = map(float, entry["bbox"])
             crowd = entry.get("iscrowd") in (1, "1")
             box = Box(names[str(entry["category_id"])], x, y, x + width, y + height, crowd)
-            if min_score is None or float(entry["score"]) >= min_score:
+            if min_score is None or _score(entry) >= min_score:
                 records[str(entry["image_id"])].boxes.append(box)
     annotations.classes, annotations.records = list(names.values()), list(records.values())
     return annotations
+
+
+def _score(entry: dict) -> float:
+    """Percentages or logits would pass a cut that is meant for probabilities."""
+    if not 0 <= (score := float(entry["score"])) <= 1:
+        raise ValueError(f"the score {entry['score']} is not between 0 and 1")
+    return score
 
 
 def _image_folder(path: Path, images: list, annotations: Annotations) -> Path:

@@ -1,0 +1,51 @@
+"""Learning from the boxes that another model wrote to a file."""
+
+import json
+
+import pytest
+from building import FOG_CCTF, model_and_batch, stage_config
+
+from mmda.cli.main import main
+from mmda.data.formats import coco
+from mmda.detection.step import WEAK, Step
+from mmda.errors import InputError
+from mmda.report.run import logged_curves
+
+
+@pytest.fixture
+def predictions(fog, tmp_path):
+    names = sorted(path.name for path in (fog / "foggy/train").iterdir())
+    boxes = [
+        dict(image_id=image, category_id=category, bbox=[44, 20, 40, 30], score=score)
+        for image in range(len(names))
+        for category, score in ((7, 0.9), (8, 0.2))
+    ]
+    categories = [dict(id=7, name="Triangle"), dict(id=8, name="disc")]
+    images = [dict(id=image, file_name=name) for image, name in enumerate(names)]
+    (tmp_path / "found.json").write_text(json.dumps(dict(images=images, categories=categories, annotations=boxes)))
+    return tmp_path / "found.json"
+
+
+def test_a_files_confident_boxes_replace_the_teachers(fog, predictions):
+    target = dict(_use_="labelled", type="mmda.ModelLabelledImages", path="foggy/train", predictions=str(predictions))
+    model, batch = model_and_batch(stage_config(FOG_CCTF, fog, **{"pair.target": target}))
+    model.teacher.predict = None
+    found = Step(model, batch["inputs"], batch["data_samples"]).pseudo_labels
+    assert batch["data_samples"][WEAK][0].img_shape == (128, 128)
+    assert found.boxes.tolist() == [[44, 20, 84, 50]] * 2 and found.labels.tolist() == [2, 2]
+
+
+def test_detect_takes_predictions_but_not_true_labels(fog, predictions, tmp_path):
+    flags = ["detect", "--data-root", str(fog), "--source=clear/train.json", "--target=foggy/train", "--smoke"]
+    quick = [f"--work-dir={tmp_path / 'run'}", "--cfg-options", "pretrained=None"]
+    main([*flags, f"--pseudo-labels={predictions}", *quick])
+    assert logged_curves(tmp_path / "run/adapt")["pseudo_boxes.2"][1][0] > 0
+    with pytest.raises(SystemExit, match="'score' is missing"):
+        main([*flags, "--pseudo-labels=foggy/train.json", *quick])
+
+
+@pytest.mark.parametrize("score", ["90", "-1.3", "NaN"])
+def test_a_score_that_is_no_probability_is_refused(predictions, score):
+    predictions.write_text(predictions.read_text().replace("0.9", score))
+    with pytest.raises(InputError, match=r"annotation 1: the score \S+ is not between 0 and 1"):
+        coco.read(predictions, min_score=0.5).raise_problems()
