@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from experiments import Cell, train
+from torch import Tensor
 
 from mmda.cli.main import main
 from mmda.compat import CONFIG_DIR
+from mmda.counting import LocalCounter
 from mmda.data import formats
 from mmda.engine.config import read_config
+from mmda.registry import MODELS
 
 PAIRS = ("count_simulated2fluorescence", "count_fluorescence2stained", "count_raabin2bccd", "cells_s2t3")
 METHODS = ("label_mean", "source_only", "fine_tune", "dann", "adda", "label_gap", "recommended", "oracle")
@@ -22,11 +25,23 @@ def _on_the_target(path: str, value: Any) -> dict[str, Any]:
     return {f"stages.{stage}.{path}": value for stage in ("rehearse", "fine_tune")}
 
 
+@MODELS.register_module()
+class PooledCounter(LocalCounter):
+    """The recommended counter with the paper's pooling before its head."""
+
+    def extract_cells(self, inputs: Tensor, precision: str | None = None) -> Tensor:
+        return super().extract_cells(inputs, precision).mean((1, 2), keepdim=True)
+
+
+OWN_PRETRAINING = {
+    "pooled_features": {"model.type": "mmda.PooledCounter"},
+    "stretch_by_channel": {"stretch.together": False},
+}
 ABLATIONS = {
+    **OWN_PRETRAINING,
     "no_pretraining": {"stages.pretrain": None},
     "frozen_backbone": _on_the_target("model.frozen", "backbone"),
     "no_zoom": _on_the_target("model.zoom", 1),
-    "no_roll": _on_the_target("variation.roll", None),
     "no_jitter": _on_the_target("variation.jitter", None),
     "no_recalibration": _on_the_target("unit.again", False),
     "suggested_images": {},
@@ -44,6 +59,7 @@ def runs(args: argparse.Namespace, rows: Sequence[str], ks: Sequence[int]) -> It
             options: dict[str, Any] = {}
             if method != "label_mean" and row != "no_pretraining":
                 owner = base if method in ("adda", "oracle", "recommended") else "source"
+                owner = row if row in OWN_PRETRAINING else owner
                 options["stages.pretrain.work_dir"] = str(folder / f"{owner}_pretrain")
             if method == "recommended":
                 options["stages.rehearse.test_dataloader"] = None

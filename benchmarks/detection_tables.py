@@ -52,12 +52,13 @@ ABLATIONS = {
     "no_self_training": Row("recommended", _NO_TEACHER, burn_in="recommended"),
     "fixed_threshold": Row("recommended", {"model.pseudo_threshold": 0.8, "selection": None}, burn_in="recommended"),
 }
-# Harder tests of the label-free choice: published methods, and thresholds so wrong that they spoil a good burn-in.
+# Harder tests of the label-free choice: published methods, and settings that are far off.
 DECLINING = {
     "mean_teacher_chosen": Row("mean_teacher", _CHOSEN, burn_in="source_only"),
     "cctf_chosen": Row("cctf", _CHOSEN, burn_in="cctf"),
     "threshold_0.1": Row("recommended", {"model.pseudo_threshold": 0.1, **_CURVE}, burn_in="recommended"),
     "threshold_0.99": Row("recommended", {"model.pseudo_threshold": 0.99, **_CURVE}, burn_in="recommended"),
+    "rate_0.01": Row("recommended", {"optim_wrapper.optimizer.lr": 0.01, **_CURVE}, burn_in="recommended"),
 }
 _FCOS_TEACHER = {"model.pseudo_threshold": dict(_delete_=True, type="mmda.AdaptiveThreshold", limits=(0.2, 0.9))}
 _DINO = read_config(CONFIG_DIR / "_base_/detectors/faster-rcnn_dinov2-s.py")

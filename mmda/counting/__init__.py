@@ -9,7 +9,7 @@ from mmda.counting.local import LocalCounter
 from mmda.counting.metric import CountMetric
 from mmda.counting.regressor import ImageRegressor, LabelRangeHook
 from mmda.counting.stopping import AlignmentEarlyStoppingHook
-from mmda.counting.transforms import MaskRoi, PackCount, RandomRoll, RandomTurn, StretchContrast
+from mmda.counting.transforms import MaskRoi, PackCount, RandomTurn, StretchContrast
 
 __all__ = [
     "AdversarialAdaptationHook",
@@ -26,7 +26,6 @@ __all__ = [
     "LocalCounter",
     "MaskRoi",
     "PackCount",
-    "RandomRoll",
     "RandomTurn",
     "SigmoidSumHead",
     "StretchContrast",

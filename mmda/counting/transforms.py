@@ -60,20 +60,6 @@ class RandomTurn(BaseTransform):
 
 
 @TRANSFORMS.register_module()
-class RandomRoll(BaseTransform):
-    """Shifts an image by up to ``reach`` pixels each way. What leaves at one edge comes back at the other, so the
-    count holds, while the objects fall into other cells of the backbone's map.
-    """
-
-    def __init__(self, reach: int = 8) -> None:
-        self.reach = reach
-
-    def transform(self, results: dict) -> dict:
-        results["img"] = np.roll(results["img"], np.random.randint(-self.reach, self.reach + 1, 2), (0, 1))
-        return results
-
-
-@TRANSFORMS.register_module()
 class PackCount(BaseTransform):
     """Packs the image, and ``gt_count`` as the real number that it is: mmpretrain's ``gt_label`` would truncate it."""
 

@@ -4,7 +4,6 @@ stretch = dict(together=True)
 variation = dict(
     _use_="augment",
     turn=dict(mirror=True),
-    roll=dict(type="mmda.RandomRoll"),
     jitter=dict(
         type="mmda.StrongAugment", jitter=(0.3, 0.3, 0.3, 0), jitter_prob=1, grey_prob=0, blur_prob=0, erase=()
     ),

@@ -20,7 +20,7 @@ predict_pipeline = [
         load=dict(type='mmda.LoadImage'),
         roi=dict(type='mmda.MaskRoi'),
         resize=dict(type='Resize', scale=(64, 64), backend='pillow', interpolation='bicubic'),
-        stretch=dict(type='mmda.StretchContrast'),
+        stretch=dict(together=True, type='mmda.StretchContrast'),
     ),
     dict(type='mmda.PackCount'),
 ]

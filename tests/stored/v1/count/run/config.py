@@ -17,7 +17,7 @@ train_dataloader = dict(
     pin_memory=False,
     batch_size=8,
     num_workers=0,
-    sampler=dict(type='mmda.EpochSampler', batch_size=8, steps=20),
+    sampler=dict(type='mmda.EpochSampler', batch_size=8, steps=(20, 50)),
     dataset=dict(
         pipeline=[
             dict(
@@ -25,12 +25,11 @@ train_dataloader = dict(
                 load=dict(type='mmda.LoadImage'),
                 roi=dict(type='mmda.MaskRoi'),
                 resize=dict(type='Resize', scale=(64, 64), backend='pillow', interpolation='bicubic'),
-                stretch=dict(type='mmda.StretchContrast'),
+                stretch=dict(together=True, type='mmda.StretchContrast'),
             ),
             dict(
                 type='mmda.Steps',
                 turn=dict(type='mmda.RandomTurn', mirror=True),
-                roll=dict(type='mmda.RandomRoll'),
                 jitter=dict(
                     type='mmda.StrongAugment',
                     jitter=(0.3, 0.3, 0.3, 0),
@@ -73,7 +72,7 @@ custom_hooks = [
                         load=dict(type='mmda.LoadImage'),
                         roi=dict(type='mmda.MaskRoi'),
                         resize=dict(type='Resize', scale=(64, 64), backend='pillow', interpolation='bicubic'),
-                        stretch=dict(type='mmda.StretchContrast'),
+                        stretch=dict(together=True, type='mmda.StretchContrast'),
                     ),
                     dict(type='mmda.PackCount'),
                 ],
@@ -100,7 +99,7 @@ test_dataloader = dict(
                 load=dict(type='mmda.LoadImage'),
                 roi=dict(type='mmda.MaskRoi'),
                 resize=dict(type='Resize', scale=(64, 64), backend='pillow', interpolation='bicubic'),
-                stretch=dict(type='mmda.StretchContrast'),
+                stretch=dict(together=True, type='mmda.StretchContrast'),
             ),
             dict(type='mmda.PackCount'),
         ],
@@ -136,7 +135,7 @@ predict_pipeline = [
         load=dict(type='mmda.LoadImage'),
         roi=dict(type='mmda.MaskRoi'),
         resize=dict(type='Resize', scale=(64, 64), backend='pillow', interpolation='bicubic'),
-        stretch=dict(type='mmda.StretchContrast'),
+        stretch=dict(together=True, type='mmda.StretchContrast'),
     ),
     dict(type='mmda.PackCount'),
 ]
