@@ -5,7 +5,8 @@ import argparse
 from mmda.cli.arguments import add_training_arguments
 from mmda.errors import InputError
 
-METHODS = ("recommended", "label_gap", "dann", "adda", "fine_tune", "source_only")
+ADVERSARIAL = ("label_gap", "dann", "adda")
+METHODS = ("recommended", *ADVERSARIAL, "fine_tune", "source_only")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not args.labels and args.method != "source_only":
         raise InputError(f"The method {args.method} needs --labels.")
-    if not args.target and args.method in ("label_gap", "dann", "adda"):
+    if not args.target and args.method in ADVERSARIAL:
         raise InputError(f"The method {args.method} needs --target.")
 
     import torch
@@ -45,6 +46,9 @@ def run(args: argparse.Namespace) -> None:
     for role in read.keys() & {"source", "labels"}:
         if len({record.objects for record in read[role].records}) < 2:
             raise InputError(f"{read[role].origin} needs at least two different counts, to show what the range is.")
-    regressor, schedule, settings = recipe_for(read["source"].records, on_gpu=torch.cuda.is_available())
+    if args.target and args.method not in ADVERSARIAL:
+        print(f"The method {args.method} does not learn from the unlabelled images of --target.")
+    labelled = read["labels"].records if "labels" in read else []
+    regressor, schedule, settings = recipe_for(read["source"].records, labelled, on_gpu=torch.cuda.is_available())
     method = f"count_{args.method}" if args.method in ("recommended", "source_only") else args.method
     run_recipe(args, [regressor, f"methods/{method}", schedule], dict(datasets=datasets, k=None, **settings))

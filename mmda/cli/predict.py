@@ -28,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--draw must be outside the folder of images, or the drawings would be taken for images.")
     if args.batch_size < 1 or args.out.is_dir():
         raise InputError("--out must be a file, and --batch-size at least 1.")
+    if outputs.holds_labels(args.out):
+        raise InputError(f"{args.out} seems to hold labels, not predictions. Choose another --out, or delete it.")
     images = find_images(args.images)
     predictor = Predictor(args.model, device=args.device, batch_size=args.batch_size)
     predictions = {}

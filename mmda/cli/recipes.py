@@ -2,7 +2,8 @@
 
 import argparse
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from mmengine.config import Config
 
 from mmda.cli.arguments import config_options
 from mmda.data import formats
-from mmda.data.annotations import Annotations
+from mmda.data.annotations import Annotations, median_side
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.stages import StagedRunner
 from mmda.errors import InputError
@@ -42,7 +43,24 @@ def read_datasets(args: argparse.Namespace, datasets: Mapping[str, dict | None])
             errors.append(str(error))
     if errors:
         raise InputError("\n".join(errors))
+    for doubt in _doubts(read):
+        print(f"Warning: {doubt}", file=sys.stderr)
     return read
+
+
+def _doubts(read: Mapping[str, Annotations]) -> Iterator[str]:
+    source = read["source"].records
+    if "test" in read:
+        trained = {os.path.realpath(record.path) for record in source}
+        if shared := sum(os.path.realpath(record.path) in trained for record in read["test"].records):
+            yield f"{shared} image(s) of --val are also in --source, so its scores will be too good."
+    if target := read.get("labels") or read.get("target"):
+        sides = median_side(source), median_side(target.records)
+        if max(sides) > 2.5 * min(sides):
+            yield (
+                f"The source's images are {sides[0]:.0f} px long and the target's {sides[1]:.0f} px, and both are "
+                "resized to one size. If the larger ones show a wider field, cut them into tiles first."
+            )
 
 
 def run_recipe(args: argparse.Namespace, bases: Sequence[str], settings: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ from mmengine.structures import BaseDataElement
 
 from mmda.data.formats.matlab import read_roi
 from mmda.errors import InputError
+from mmda.ops.stretch import stretch_terms
 from mmda.registry import TRANSFORMS
 
 _cached_roi = cache(read_roi)
@@ -32,18 +33,23 @@ class MaskRoi(BaseTransform):
 class StretchContrast(BaseTransform):
     """The paper's histogram normalisation: each channel is stretched to 0-255. A flat channel is left as it is.
 
-    With ``together``, all get one stretch. That keeps the colours, and does not blow up the noise of an empty channel.
+    Args:
+        together: All channels get one stretch. That keeps the colours, and the noise of an empty channel small.
+        max_gain: Keeps the noise of an empty image small, where it would otherwise be counted.
     """
 
-    def __init__(self, together: bool = False) -> None:
-        self.together = together
+    def __init__(self, together: bool = False, max_gain: float = 255) -> None:
+        self.together, self.max_gain = together, max_gain
 
     def transform(self, results: dict) -> dict:
         image = results["img"]
         parts = [image.reshape(len(image), -1)] if self.together else cv2.split(image)
-        parts = [cv2.normalize(part, part.copy(), 0, 255, cv2.NORM_MINMAX) if np.ptp(part) else part for part in parts]
-        results["img"] = cv2.merge(parts).reshape(image.shape)
+        results["img"] = cv2.merge(list(map(self._stretched, parts))).reshape(image.shape)
         return results
+
+    def _stretched(self, part: np.ndarray) -> np.ndarray:
+        gain, offset = stretch_terms(np.float64(part.min()), np.float64(part.max()), self.max_gain)
+        return cv2.convertScaleAbs(part, alpha=gain, beta=offset)
 
 
 @TRANSFORMS.register_module()

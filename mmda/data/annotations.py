@@ -1,6 +1,7 @@
 """What every format is read into."""
 
-from collections.abc import Iterator
+import statistics
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +41,11 @@ class Record:
     @property
     def objects(self) -> float:
         return sum(not box.ignore for box in self.boxes) if self.count is None else self.count
+
+
+def median_side(records: Iterable[Record]) -> float:
+    """Of the images' longer sides."""
+    return statistics.median(max(record.size) for record in records if record.size)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The formats as mmengine datasets."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -132,7 +133,8 @@ class CountedImages(_FormatDataset):
     Args:
         k: Keep only this many images, drawn at random. With the same ``draw``, a larger set contains a smaller one.
         draw: The seed of that choice.
-        half: 0 or 1, to keep only every second of those images.
+        half: 0 or 1, to keep only every second of those images in the order of their counts. Half 0 has the highest.
+        spread: Keep at most this many, at even steps in that order.
         exclude: Another dataset, whose images are left out of this one.
     """
 
@@ -143,10 +145,11 @@ class CountedImages(_FormatDataset):
         k: int | None = None,
         draw: int = 0,
         half: int | None = None,
+        spread: int | None = None,
         exclude: dict | None = None,
         **kwargs: Any,
     ) -> None:
-        self.k, self.draw, self.half, self.exclude = k, draw, half, exclude
+        self.k, self.draw, self.half, self.spread, self.exclude = k, draw, half, spread, exclude
         super().__init__(path, **kwargs)
 
     def labels(self, annotations: Annotations) -> list[dict]:
@@ -171,8 +174,15 @@ class CountedImages(_FormatDataset):
         if self.half is not None:
             if len(images) < 2:
                 raise InputError(f"This method needs at least 2 labelled images of {self.path}.")
-            images = images[self.half :: 2]
+            images = _highest_first(images)[self.half :: 2]
+        if self.spread:
+            images = _highest_first(images)[:: math.ceil(len(images) / self.spread)]
         return images[: self.limit]
+
+
+def _highest_first(images: list[dict]) -> list[dict]:
+    """A table's own order may hold a pattern, such as empty controls first or in every second row."""
+    return sorted(images, key=lambda image: -image["gt_count"])
 
 
 def _absolute(root: str, path: str | Path) -> Path:

@@ -70,11 +70,12 @@ def _has_deep_colour(image: Image.Image) -> bool:
 
 
 def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
-    """Few files state their true depth, so it is the least of 8, 12, 16 and 32 bits that holds the top pixel."""
+    """Few files state their true depth, so it is the least of 8, 12, 16 and 32 bits that holds the brightest patch."""
     pixels = np.nan_to_num(pixels, posinf=0).clip(min=0)
-    if pixels.dtype.kind == "f" and pixels.max() <= 1:
-        return (pixels * 255).round().astype(np.uint8)
-    bits = next((bits for bits in (8, 12, 16) if pixels.max() < 2**bits), 32)
+    top = cv2.medianBlur(np.ascontiguousarray(pixels, np.float32), 3).max()  # A hot pixel must not darken the rest.
+    if pixels.dtype.kind == "f" and top < 16:  # Meant as 0 to 1, which filters and flat-fielding overshoot.
+        return (pixels * 255 / max(top, 1)).round().clip(max=255).astype(np.uint8)
+    bits = next((bits for bits in (8, 12, 16) if top < 2**bits), 32)
     return (pixels / 2 ** (bits - 8)).clip(max=255).astype(np.uint8)
 
 

@@ -23,6 +23,7 @@ from mmda.detection import BatchedFasterRCNN
 from mmda.detection.batched import roi, rpn
 from mmda.errors import InputError
 from mmda.files import atomic
+from mmda.ops.stretch import stretch_terms
 
 
 class _Graph(nn.Module):
@@ -50,7 +51,8 @@ class _Counter(_Graph):
         if self.stretch:
             axes = (1, 2, 3) if self.stretch.get("together") else (2, 3)
             low, high = pixels.amin(axes, keepdim=True), pixels.amax(axes, keepdim=True)
-            pixels = torch.where(high > low, ((pixels - low) * (255 / (high - low).clamp(min=1))).round(), pixels)
+            gain, offset = stretch_terms(low, high, self.stretch.get("max_gain", 255))
+            pixels = (pixels * gain + offset).round()
         return (self.network(self.normalised(pixels)),)
 
 

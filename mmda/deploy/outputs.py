@@ -4,15 +4,32 @@ import csv
 import io
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from mmda.data.formats import table
+from mmda.data.formats.text import read_json
 from mmda.data.images import read_image
 from mmda.deploy.predictor import Prediction
+from mmda.errors import InputError
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c564b", "#7f3fbf", "#6b8e23", "#444444")
 DRAWN_SCORE = 0.5
+
+
+def holds_labels(path: Path) -> bool:
+    """Whether a file has boxes without scores, or counts as round as people write them."""
+    if not path.is_file():
+        return False
+    with suppress(InputError, KeyError, TypeError):
+        return any("score" not in box for box in read_json(path)["annotations"])
+    with suppress(InputError):
+        counts = [record.objects for record in table.read(path).records]
+        return any(counts) and all(count in (round(count), float(f"{count:.3g}")) for count in counts)
+    return False
 
 
 def coco_text(predictions: Mapping[str, Prediction], classes: Sequence[str]) -> str:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mmda.data.annotations import Record
+from mmda.data.annotations import Record, median_side
 
 
 def recipe_for(source: Sequence[Record], on_gpu: bool) -> tuple[str, str, dict[str, Any]]:
     """The detector's and the schedule's base configs, and the settings to lay over them."""
-    longest = float(np.median([max(record.size) for record in source if record.size]))
+    longest = median_side(source)
     # Large enough that nine boxes in ten are 16 pixels across, the smallest anchor, as far as the device allows.
     shares = [np.sqrt((b.x2 - b.x1) * (b.y2 - b.y1)) / max(r.size) for r in source if r.size for b in r.boxes]
     needed = min(16 / float(np.percentile(shares or [1], 10)), 1.5 * longest)

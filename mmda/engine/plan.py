@@ -139,11 +139,13 @@ def _fingerprint(stage: dict[str, Any], keys: Sequence[str], datasets: _Datasets
     digest.update(
         json.dumps([_without(stage.get(key), _WITHOUT_EFFECT) for key in keys], sort_keys=True, default=repr).encode()
     )
-    for key in keys:
-        if key.endswith("_dataloader") and stage.get(key):
-            dataset = datasets.build(stage[key]["dataset"])
-            for stream in getattr(dataset, "streams", [dataset]):
-                digest.update(getattr(stream, "data_bytes", b""))
+    loaders = [stage[key] for key in keys if key.endswith("_dataloader") and stage.get(key)]
+    hooks = stage.get("custom_hooks") or [] if "custom_hooks" in keys else []
+    loaders += [entry for hook in hooks for entry in hook.values() if isinstance(entry, dict) and "dataset" in entry]
+    for loader in loaders:
+        dataset = datasets.build(loader["dataset"])
+        for stream in getattr(dataset, "streams", [dataset]):
+            digest.update(getattr(stream, "data_bytes", b""))
     return digest.hexdigest()
 
 

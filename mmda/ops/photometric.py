@@ -49,6 +49,10 @@ def blur(images: Tensor, sigmas: Tensor) -> Tensor:
     return planes.reshape(images.shape)
 
 
+_LEAST_CONTRAST = 2
+"""The deviation of a repainted image's luma, in grey levels."""
+
+
 class Palette(NamedTuple):
     """An image's colours as ``mean + axis * tone + tint``, where the tone is its standardised luma."""
 
@@ -75,7 +79,9 @@ def repaint(images: Tensor, wanted: Palette) -> Tensor:
     own, tone, tint = palette(images)
     opposed = own.skew.tanh().mean() * wanted.skew.tanh().mean() < 0
     tint *= (wanted.tint_size / own.tint_size.clamp(min=1e-3)).clamp(max=2)
-    return tint.addcmul_(wanted.axis.where(~opposed, -wanted.axis), tone).add_(wanted.mean).clamp_(0, 255)
+    # A blank image's palette would wipe out the objects, whose boxes stay.
+    axis = wanted.axis + (_LEAST_CONTRAST - grey(wanted.axis)).clamp(min=0)
+    return tint.addcmul_(axis.where(~opposed, -axis), tone).add_(wanted.mean).clamp_(0, 255)
 
 
 def _rms(images: Tensor) -> Tensor:

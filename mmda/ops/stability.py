@@ -25,11 +25,12 @@ def box_masses(first: Found, second: Found, num_classes: int) -> Tensor:
 
 
 def stability_score(masses: Tensor, most: Tensor) -> float:
-    """``2 stable / (whole + most)``, averaged over the classes: an F1 score in which stable boxes stand for true ones.
+    """``3 stable / (2 whole + most)``, averaged over the classes: an F score where stable boxes stand for true ones.
 
     ``most`` is the largest stable mass that any rival model has reached, and stands for the number of objects. So
-    finding little scores as badly as finding at random. Classes with less than one stable box count for less.
+    finding little scores badly, as finding at random does. It weighs half as much as the whole mass, since a model that
+    floods the image inflates it. Classes with less than one stable box count for less.
     """
     weights = most.clamp(max=1)
-    scores = 2 * masses[0] / (masses[1] + most).clamp(min=1e-6)
+    scores = 3 * masses[0] / (2 * masses[1] + most).clamp(min=1e-6)
     return float((scores * weights).sum() / weights.sum().clamp(min=1e-6))

@@ -18,6 +18,8 @@ from mmda.cli import train
 from mmda.cli.main import main
 from mmda.counting import CountMetric
 from mmda.engine.checkpoints import read_weights
+from mmda.engine.config import read_config
+from mmda.engine.plan import plan_stages
 from mmda.registry import DATASETS, MODELS
 
 RECIPE = CONFIGS / "recommended/recommended_r18_cells_s2t3.py"
@@ -81,9 +83,31 @@ def test_predict_writes_intervals_and_draws_maps(run, cells, tmp_path):
 @pytest.mark.parametrize("counts", [(-5.5, -3, -4, -6), (0, 0, 0, 0.01)])
 def test_labels_may_be_any_real_numbers(counts, request, cells, tmp_path):
     images = sorted((cells / "T3/images/train").iterdir())[:4]
-    table = write(tmp_path / "k.csv", "".join(f"{image},{n}\n" for image, n in zip(images, counts, strict=True)))
+    table = table_of(cells, tmp_path / "k.csv", counts)
     train.main(arguments("count_recommended", request, tmp_path / "run", f"datasets.labels.path={table}"))
     assert sum(p.count for p in mmda.Predictor(tmp_path / "run")(images)) == pytest.approx(sum(counts), rel=1e-3)
+
+
+def table_of(cells, path, counts):
+    images = sorted((cells / "T3/images/train").iterdir())
+    return write(path, "".join(f"{image},{n}\n" for image, n in zip(images, counts, strict=False)))
+
+
+@pytest.mark.parametrize("counts", [(0, 0, 0, 0, 0, 0, 7, 9), (0, 7, 0, 9, 0, 0, 0, 0), (9, 0, 7, 0, 0, 0, 0, 0)])
+def test_the_order_of_a_table_does_not_decide_its_parts(counts, cells, tmp_path):
+    table = dict(type="mmda.CountedImages", path=str(table_of(cells, tmp_path / "k.csv", counts)))
+    parts = [[*labelled(dict(table, **part)).values()] for part in (dict(half=0), dict(half=1), dict(spread=3))]
+    assert parts == [[9, 0, 0, 0], [7, 0, 0, 0], [9, 0, 0]]
+
+
+def test_a_corrected_held_out_count_outdates_the_rehearsal(cells, tmp_path):
+    fingerprints = []
+    for counts in ((40, 30, 20, 10), (40, 31, 20, 10)):
+        cfg = read_config(RECIPE)
+        labels = {"datasets.labels.path": str(table_of(cells, tmp_path / "k.csv", counts))}
+        cfg.merge_from_dict(dict(labels, k=None, data_root=str(cells), work_dir=str(tmp_path)))
+        fingerprints.append([stage.fingerprint for stage in plan_stages(cfg)])
+    assert [one == other for one, other in zip(*fingerprints, strict=True)] == [True, False, False]
 
 
 def test_coverage():

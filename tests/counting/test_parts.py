@@ -104,6 +104,14 @@ def test_the_stretch_is_pillows_autocontrast():
     np.testing.assert_allclose(together, (image - image.min()) / np.ptp(image) * 255, atol=1)
 
 
+@pytest.mark.parametrize("level", [0, 10, 128, 247])
+@pytest.mark.parametrize("noise", [0, 8])
+def test_an_empty_image_stays_quiet_and_as_dark_or_bright(level, noise):
+    image = np.random.default_rng(0).integers(level, level + noise + 1, (20, 20, 3)).astype(np.uint8)
+    stretched = counting.StretchContrast(together=True, max_gain=4)(dict(img=image))["img"]
+    assert np.ptp(stretched) == 4 * noise and stretched.min() <= level <= level + noise <= stretched.max()
+
+
 def test_cached_features_are_those_of_every_view_that_training_would_draw():
     model, image = regressor(), np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
 

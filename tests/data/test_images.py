@@ -38,6 +38,23 @@ def test_float_tiff(tmp_path):
     assert np.array_equal(read_image(tmp_path / "a.tif"), GREY)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "factor", "hot"), [(np.uint16, 1, 4095), (np.uint16, 16, 65535), (np.float32, 1 / 255, 900)]
+)
+def test_a_hot_pixel_does_not_darken_the_rest(tmp_path, dtype, factor, hot):
+    deep, expected = (GREY[..., 0] * float(factor)).astype(dtype), GREY.copy()
+    deep[2, 3], expected[2, 3] = hot, 255
+    Image.fromarray(deep).save(tmp_path / "a.tif")
+    assert np.array_equal(read_image(tmp_path / "a.tif"), expected)
+
+
+@pytest.mark.parametrize("top", [1.02, 3, 15])
+def test_floats_that_overshoot_keep_their_levels(tmp_path, top):
+    ramp = np.linspace(0, 1, 256, dtype=np.float32)[None].repeat(4, 0)
+    Image.fromarray(ramp * np.float32(top)).save(tmp_path / "a.tif")
+    assert read_image(tmp_path / "a.tif")[0, :, 0].tolist() == list(range(256))
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
 def test_exif_rotation(tmp_path, suffix):
     exif = Image.Exif()

@@ -57,7 +57,12 @@ def test_neither_a_silent_nor_a_wild_detector_scores_well():
     )
     masses = {name: box_masses(found(*one), found(*other), 2) for name, (one, other) in views.items()}
     scores = {name: stability_score(mass, masses["good"][0]) for name, mass in masses.items()}
-    assert scores == pytest.approx(dict(good=1, timid=2 / 11, silent=0, wild=2 / 5))
+    assert scores == pytest.approx(dict(good=1, timid=3 / 12, silent=0, wild=3 / 9))
+
+
+def test_a_flood_of_boxes_does_not_win_by_raising_the_number_of_objects():
+    sound, flooding = torch.tensor([[100.0], [160]]), torch.tensor([[170.0], [345]])
+    assert stability_score(sound, flooding[0]) > 1.02 * stability_score(flooding, flooding[0])
 
 
 @pytest.mark.parametrize("known", [1, 5, 25])
@@ -95,3 +100,13 @@ def test_repainting_maps_ground_to_ground_whichever_is_brighter(objects):
     wanted = photometric.palette(scene((10, 10, 30), (90, 140, 200), 12))[0]
     repainted = photometric.repaint(scene((200, 170, 220), objects, 2), wanted)
     torch.testing.assert_close(repainted, scene((10, 10, 30), (90, 140, 200), 2), rtol=0, atol=0.05)
+
+
+@pytest.mark.parametrize("level", [5.0, 240.0])
+def test_a_blank_targets_palette_leaves_the_objects_visible(level):
+    image = torch.full((1, 3, 16, 16), 20.0)
+    image[..., :4, :4] = 200
+    repainted = photometric.repaint(image, photometric.palette(torch.full_like(image, level))[0])
+    assert repainted.mean() == pytest.approx(level, abs=0.1) and repainted.std(correction=0) == pytest.approx(
+        2, abs=0.1
+    )

@@ -104,6 +104,28 @@ def test_predict_writes_a_table_whose_names_are_not_formulas(counter, images, tm
     assert float(rows[1][1]) == pytest.approx(mmda.Predictor(counter)(images / "c.png")[0].count, rel=1e-4)
 
 
+def test_predict_replaces_its_own_files_but_no_labels(counter, detector, images, tmp_path):
+    tables = ("image,count\na.png,1204\nb.png,0\n", "My counts\n\nFile;Count\na.png;3,5\nb.png;\n")
+    labels = [miniatures.write(tmp_path / f"{number}.csv", text) for number, text in enumerate(tables)]
+    for path in (*labels, miniatures.coco(tmp_path, OBJECTS)):
+        before = path.read_bytes()
+        with pytest.raises(SystemExit, match="seems to hold labels"):
+            command("predict", counter, images, "--out", path)
+        assert path.read_bytes() == before
+    for run in (counter, detector, counter):
+        command("predict", run, images, "--out", tmp_path / "out")
+    assert (tmp_path / "out").read_text().startswith("image,count")
+
+
+def test_count_sizes_by_the_target_too_and_warns_of_doubtful_data(cells, tmp_path, capsys):
+    rows = [f"{save_image(tmp_path / f'{count}.png', 1500, 1000)},{count}\n" for count in (3000, 3400)]
+    source, labels = cells / "S/counts_val.csv", miniatures.write(tmp_path / "k.csv", "".join(rows))
+    command("count", "--source", source, "--labels", labels, "--val", source, "--work-dir", tmp_path / "run", *QUICK)
+    assert min(read_config(tmp_path / "run/recipe.py").image_scale) >= 384
+    warnings = capsys.readouterr().err
+    assert "4 image(s) of --val are also in --source" in warnings and "the target's 1500 px" in warnings
+
+
 def test_an_exported_detector_predicts_the_same_everywhere(detector, tmp_path):
     image = save_image(tmp_path / "image.png", 180, 128)  # The recipe does not resize this one.
     command("export", detector, "--out", tmp_path / "out")
@@ -123,8 +145,10 @@ def test_an_exported_detector_predicts_the_same_everywhere(detector, tmp_path):
         command("export", detector, "--out", detector)
 
 
-def test_an_exported_counter_predicts_the_same_everywhere(counter, tmp_path):
+@pytest.mark.parametrize("dimming", [1, 9])
+def test_an_exported_counter_predicts_the_same_everywhere(counter, dimming, tmp_path):
     image = save_image(tmp_path / "image.png", 64, 64)
+    Image.fromarray(np.asarray(Image.open(image)) // dimming).save(image)
     command("export", counter, "--out", tmp_path / "out")
     (expected,) = mmda.Predictor(counter)(image)
     assert mmda.Predictor(tmp_path / "out")(image) == [expected]

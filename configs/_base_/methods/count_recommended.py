@@ -1,6 +1,6 @@
 # The default of `count`: a sum of local counts, fine-tuned on the k images. docs/counting.md shows what each part adds.
 model = dict(_use_="regressor", type="mmda.LocalCounter", head=dict(widths=(128,)))
-stretch = dict(together=True)
+stretch = dict(together=True, max_gain=4)
 variation = dict(
     _use_="augment",
     turn=dict(mirror=True),
@@ -19,7 +19,7 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.1, by_epoch=False, end=10),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
-unit = dict(type="mmda.CountUnitHook", images=dict(_use_="ordered_loader", dataset=dict(_use_="fitted", limit=64)))
+unit = dict(type="mmda.CountUnitHook", images=dict(_use_="ordered_loader", dataset=dict(_use_="fitted", spread=64)))
 interval = None
 custom_hooks = [dict(type="mmda.LabelRangeHook"), dict(_use_="unit"), dict(_use_="interval")]
 
