@@ -33,7 +33,7 @@ class PooledCounter(LocalCounter):
         return super().extract_cells(inputs, precision).mean((1, 2), keepdim=True)
 
 
-OWN_PRETRAINING = {
+OWN_PRETRAINING: dict[str, dict[str, Any]] = {
     "pooled_features": {"model.type": "mmda.PooledCounter"},
     "stretch_by_channel": {"stretch.together": False},
 }
