@@ -1,5 +1,5 @@
 # Deformable DETR on ResNet-50.
-_base_ = "common.py"
+_base_ = "imagenet_input.py"
 
 pretrained = "timm/resnet50.tv_in1k"
 image_scale = (1333, 800)

@@ -1,5 +1,5 @@
 # The detector of Adaptive Teacher, CMT and CCTF: VGG16 with batch norm, and heads on its last map, at stride 32.
-_base_ = "common.py"
+_base_ = "imagenet_input.py"
 
 pretrained = "timm/vgg16_bn.tv_in1k"
 image_scale = (1333, 600)
