@@ -51,6 +51,8 @@ class _FormatDataset(BaseDataset):
         annotations.raise_problems()
         for note in annotations.notes:
             print_log(f"{self.path}: {note}", "current")
+        # Serialising spares each worker a copy of a long list, but costs a whole garbage collection: half a second.
+        self.serialize_data &= sum(1 + len(record.boxes) for record in annotations.records) > 10_000
         return [
             dict(img_id=index, img_path=record.path, roi_path=record.roi, **label)
             for index, (record, label) in enumerate(zip(annotations.records, labels, strict=True))

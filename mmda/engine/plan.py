@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -145,7 +146,10 @@ def _fingerprint(stage: dict[str, Any], keys: Sequence[str], datasets: _Datasets
     for loader in loaders:
         dataset = datasets.build(loader["dataset"])
         for stream in getattr(dataset, "streams", [dataset]):
+            # An mmengine dataset holds its records in one of these two forms, which give the same digest.
             digest.update(getattr(stream, "data_bytes", b""))
+            for record in getattr(stream, "data_list", ()):
+                digest.update(pickle.dumps(record, protocol=4))
     return digest.hexdigest()
 
 

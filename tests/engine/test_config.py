@@ -2,6 +2,7 @@ import pytest
 from building import FOG_CCTF, stage_config
 from miniatures import CONFIGS, real_pairs
 
+from mmda.data.datasets import BoxedImages
 from mmda.engine.config import overlay, read_config, resolve
 from mmda.engine.plan import plan_stages
 from mmda.errors import InputError
@@ -32,6 +33,15 @@ def test_the_mean_teacher_can_share_the_source_only_burn_in(tmp_path):
     recipes = [next(CONFIGS.glob(f"{method}/*pbc2bccd.py")) for method in ("source_only", "mean_teacher", "cctf")]
     plain, teacher, cctf = (plan_stages(read_config(recipe, options))[0].fingerprint for recipe in recipes)
     assert plain == teacher != cctf
+
+
+def test_a_fingerprint_reads_the_labels_whether_or_not_they_are_serialised(fog, monkeypatch):
+    cfg = read_config(FOG_CCTF, dict(data_root=str(fog), work_dir="unused"))
+    listed, keep = plan_stages(cfg)[0].fingerprint, BoxedImages.filter_data
+    monkeypatch.setattr(
+        BoxedImages, "filter_data", lambda images: setattr(images, "serialize_data", True) or keep(images)
+    )
+    assert plan_stages(cfg)[0].fingerprint == listed
 
 
 def test_burn_in_has_no_target_views_or_objectives(fog):
