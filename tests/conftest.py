@@ -13,6 +13,11 @@ settings.register_profile("quick", max_examples=40, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name != "workflows")
+
+
 @pytest.fixture(autouse=True)
 def fresh_state():
     init_default_scope("mmda")

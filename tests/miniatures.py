@@ -9,6 +9,8 @@ from scipy.io import savemat
 
 REPO = Path(__file__).parent.parent
 CONFIGS = REPO / "configs"
+# No thinner: in channels-last, torch's strided 1x1 convolution corrupts memory on fewer channels than a CPU vector has.
+THIN = dict(base_channels=16, stem_channels=16)
 
 
 def save_image(path, width=96, height=64, seed=0):

@@ -6,21 +6,39 @@ import os
 import tempfile
 
 import torch
-from miniatures import CONFIGS
+from miniatures import CONFIGS, THIN
 
 from mmda.cli import train
 from mmda.engine.checkpoints import read_weights
 
+FEW_ROIS = ["detector.train_cfg.rcnn.sampler.num=16", "detector.test_cfg.rpn.max_per_img=30"]
+THIN_DETECTOR = [
+    *(f"detector.backbone.{key}={value}" for key, value in THIN.items()),
+    "detector.neck.in_channels=[16,32,64]",
+    "detector.roi_head.bbox_head.fc_out_channels=32",
+    "backbone_channels=64",
+    *FEW_ROIS,
+]
+THIN_REGRESSOR = [
+    *(f"regressor.backbone.{key}={value}" for key, value in THIN.items()),
+    "regressor.head.in_channels=64",
+]
 DETECTION = [
+    *THIN_DETECTOR,
     "resize.scale=(64,64)",
     "detector.backbone.norm_eval=False",
-    "detector.train_cfg.rcnn.sampler.num=16",
-    "detector.test_cfg.rpn.max_per_img=30",
     "stages.burn_in.train_cfg.max_iters=6",
     "train_cfg.max_iters=8",
     "default_hooks.checkpoint.interval=2",
 ]
-COUNTING = ["image_scale=(64,64)", "k=4", "epoch_steps=3", "epochs.pretrain=2", "default_hooks.checkpoint.interval=1"]
+COUNTING = [
+    *THIN_REGRESSOR,
+    "image_scale=(64,64)",
+    "k=4",
+    "epoch_steps=3",
+    "epochs.pretrain=2",
+    "default_hooks.checkpoint.interval=1",
+]
 # For each method: the data, and the settings that shorten it.
 METHODS = {
     "recommended": (

@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from miniatures import THIN
 from mmengine.structures import BaseDataElement
 from PIL import Image, ImageOps
 
@@ -15,10 +16,10 @@ from mmda.counting.frozen import encode_turns
 from mmda.errors import InputError
 from mmda.registry import TRANSFORMS
 
-RESNET = dict(type="mmpretrain.ResNet", depth=18, base_channels=4, stem_channels=4)
+RESNET = dict(type="mmpretrain.ResNet", depth=18, **THIN)
 
 
-def regressor(backbone=RESNET, channels=32, **kwargs):
+def regressor(backbone=RESNET, channels=128, **kwargs):
     head = dict(type="mmda.DenseHead", in_channels=channels, widths=(8,))
     return counting.ImageRegressor(backbone, head, precision="fp32", **kwargs)
 

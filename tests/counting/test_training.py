@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from building import stage_config
-from miniatures import CONFIGS
+from miniatures import CONFIGS, THIN
 
 from mmda.cli import train
 from mmda.counting import AdversarialAdaptationHook, AlignmentEarlyStoppingHook
@@ -26,10 +26,9 @@ SMALL = {
     "epochs.adapt": 3,
     "k": 5,
     "regressor.backbone.depth": 18,
-    "regressor.backbone.base_channels": 4,
-    "regressor.backbone.stem_channels": 4,
+    **{f"regressor.backbone.{key}": value for key, value in THIN.items()},
     "regressor.backbone.out_indices": [2],
-    "regressor.head.in_channels": 16,
+    "regressor.head.in_channels": 64,
     "regressor.precision": "fp32",
     "num_workers": 0,
     "default_hooks.checkpoint.interval": 1,

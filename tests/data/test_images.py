@@ -20,7 +20,9 @@ def test_modes(tmp_path, pixels, mode, suffix):
 
 
 def test_palette(tmp_path):
-    Image.fromarray(COLOUR).quantize(256).save(tmp_path / "a.png")
+    indices = Image.fromarray(np.arange(6 * 9, dtype=np.uint8).reshape(6, 9))
+    indices.putpalette(COLOUR.tobytes())
+    indices.save(tmp_path / "a.png")
     assert np.array_equal(read_image(tmp_path / "a.png"), COLOUR)
 
 

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from miniatures import CONFIGS
+from miniatures import CONFIGS, THIN
 from mmdet.models.task_modules.samplers import RandomSampler
 from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
@@ -14,15 +14,14 @@ from mmda.engine.config import overlay, read_config, resolve
 from mmda.ops import matching
 from mmda.registry import MODELS
 
-THIN = dict(base_channels=8, stem_channels=8)
 DETECTORS = dict(
-    pyramid=("r18", dict(backbone=THIN, neck=dict(in_channels=[8, 16, 32]))),
+    pyramid=("r18", dict(backbone=THIN, neck=dict(in_channels=[16, 32, 64]))),
     single_level=(
         "r101",
         dict(
             backbone=dict(depth=18, **THIN),
-            rpn_head=dict(in_channels=32, feat_channels=8),
-            roi_head=dict(bbox_roi_extractor=dict(out_channels=32), bbox_head=dict(in_channels=32, fc_out_channels=16)),
+            rpn_head=dict(in_channels=64, feat_channels=8),
+            roi_head=dict(bbox_roi_extractor=dict(out_channels=64), bbox_head=dict(in_channels=64, fc_out_channels=16)),
         ),
     ),
 )

@@ -9,6 +9,7 @@ import pytest
 import torch
 from miniatures import CONFIGS
 from mmengine.config import ConfigDict
+from runs import FEW_ROIS, THIN_DETECTOR, THIN_REGRESSOR
 
 from mmda.cli import train
 from mmda.data.synthetic.cells import write_cells
@@ -75,7 +76,8 @@ def test_every_benchmark_trains(benchmark, home, tmp_path, monkeypatch):
     recipe = miniatures.write(
         tmp_path / "recipe.py", f"_base_ = {[str(benchmark), *(f'mmda::_base_/{p}.py' for p in parts)]}"
     )
-    train.main([str(recipe), "--smoke", f"--work-dir={tmp_path}", "--cfg-options", "pretrained=None", "k=2"])
+    options = ["pretrained=None", "k=2", *(THIN_DETECTOR if detects else THIN_REGRESSOR)]
+    train.main([str(recipe), "--smoke", f"--work-dir={tmp_path}", "--cfg-options", *options])
     assert ("AP50" if detects else "MSE") in json.loads((tmp_path / "results.json").read_text())["metrics"]
     assert len(benchmark.read_text().splitlines()) <= 15
 
@@ -94,7 +96,7 @@ def test_every_benchmark_trains(benchmark, home, tmp_path, monkeypatch):
 def test_the_other_detectors_train_and_predict(recipe, home, tmp_path, monkeypatch):
     monkeypatch.chdir(home)
     options = ["pretrained=None", "stages.burn_in=None"]
-    options += ["detector.train_cfg.rcnn.sampler.num=8"] if "rcnn" in recipe else []
+    options += FEW_ROIS if "rcnn" in recipe else []
     train.main([str(CONFIGS / recipe), "--smoke", f"--work-dir={tmp_path}", "--cfg-options", *options])
     assert "AP50" in json.loads((tmp_path / "results.json").read_text())["metrics"]
     assert "after adapt" in (tmp_path / "report.html").read_text()

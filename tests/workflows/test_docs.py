@@ -10,6 +10,7 @@ import pytest
 import torch
 import torchvision
 from miniatures import CONFIGS, REPO
+from runs import FEW_ROIS
 
 from mmda.cli import main, test, train
 
@@ -30,6 +31,8 @@ def run_command(words, weights):
         case ["python", "-m", "mmda", name, *rest]:
             main.main([name, *rest, *(["--smoke"] if name in SHORTENED else [])])
         case ["mim", "train", "mmda", *rest] | ["PYTHONPATH=.", "mim", "train", "mmda", *rest]:
+            if "vgg16" in rest[0]:  # test_installs runs this detector as it is.
+                rest += FEW_ROIS if "--cfg-options" in rest else ["--cfg-options", *FEW_ROIS]
             train.main([*rest, "--smoke"])
         case ["mim", "test", "mmda", config, "--checkpoint", *rest]:
             test.main([config, *rest, "--smoke"])
