@@ -22,7 +22,7 @@ from workloads import WORKLOADS, mmda_config, stock_config, write_images
 from mmda.detection.step import extract
 from mmda.engine.config import overlay
 from mmda.engine.divergence import DivergenceHook
-from mmda.engine.precision import autocast
+from mmda.engine.precision import arithmetic
 from mmda.engine.runners import build_runner
 
 ON_GPU = torch.cuda.is_available()
@@ -93,7 +93,7 @@ def floor_ms(runner: Any) -> float:
         start = now()
         for view, images in views.items():
             network = model.teacher if view == "unsup_teacher" else model.student
-            with autocast("auto", images.device):
+            with arithmetic("auto", images.device):
                 maps = extract(network, images.contiguous(memory_format=torch.channels_last)).for_heads
             if network is model.student:
                 torch.autograd.backward(maps, [torch.ones_like(level) for level in maps])

@@ -11,7 +11,7 @@ from mmengine.structures import BaseDataElement
 from torch import Tensor
 
 from mmda.engine.layout import channels_last
-from mmda.engine.precision import autocast
+from mmda.engine.precision import arithmetic
 from mmda.engine.pretrained import load_pretrained
 from mmda.engine.runners import model_of
 from mmda.errors import InputError
@@ -81,7 +81,7 @@ class ImageRegressor(BaseModel):
 
     def extract_cells(self, inputs: Tensor, precision: str | None = None) -> Tensor:
         """The backbone's last map as ``(N, h, w, D)``, in fp32. Tokens are one row."""
-        with autocast(precision or self.precision, inputs.device):
+        with arithmetic(precision or self.precision, inputs.device):
             maps = self.backbone(inputs.contiguous(memory_format=torch.channels_last))
         last = (maps[-1] if isinstance(maps, tuple | list) else maps).float()
         # Convolutional maps have their channels first; tokens, and the maps of some transformers, have them last.

@@ -11,7 +11,7 @@ from mmdet.structures import DetDataSample, SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from mmda.engine.precision import autocast, to_fp32
+from mmda.engine.precision import arithmetic, to_fp32
 from mmda.errors import InputError
 from mmda.ops.boxes import clip, mostly_visible, project_boxes
 from mmda.ops.transfer import upload
@@ -58,7 +58,7 @@ class Step:
             )
         if (network, view) not in self._features:
             images = self.inputs[view].contiguous(memory_format=torch.channels_last)
-            with autocast(self.model.precision, images.device):
+            with arithmetic(self.model.precision, images.device):
                 maps, for_heads = self.model.extract(network, images)
             self._features[network, view] = Features(maps, to_fp32(for_heads))
         return self._features[network, view]

@@ -1,4 +1,4 @@
-"""Mixed precision for dense layers only, so that boxes and losses stay in fp32."""
+"""Faster arithmetic for dense layers only, so that boxes and losses stay in plain fp32."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from mmda.errors import InputError
+from mmda.ops.winograd import conv3x3, repays_winograd
 from mmda.patching import replaced
 
 
@@ -24,8 +26,21 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
-def autocast(precision: str, device: torch.device) -> AbstractContextManager:
-    return torch.autocast(device.type, torch.bfloat16) if uses_bf16(precision, device) else nullcontext()
+def arithmetic(precision: str, device: torch.device) -> AbstractContextManager:
+    """bf16 if `uses_bf16`. Otherwise ``"auto"`` takes Winograd's convolution on AVX2, where it is faster."""
+    if uses_bf16(precision, device):
+        return torch.autocast(device.type, torch.bfloat16)
+    if precision == "auto" and device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2":
+        return _WinogradConvolutions()
+    return nullcontext()
+
+
+class _WinogradConvolutions(TorchFunctionMode):
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        # As nn.Conv2d passes them: the stride, padding, dilation and groups.
+        if func is torch.conv2d and args[3:] == ((1, 1), (1, 1), (1, 1), 1) and repays_winograd(*args[:2]):
+            return conv3x3(*args[:3])
+        return func(*args, **kwargs or {})
 
 
 def to_fp32(outputs: Any) -> Any:
@@ -34,10 +49,10 @@ def to_fp32(outputs: Any) -> Any:
 
 @contextmanager
 def mixed_precision(modules: Iterable[nn.Module], precision: str, device: torch.device) -> Iterator[None]:
-    """Within this context, each module's forward pass runs under autocast and returns fp32."""
+    """Within this context, each module's forward pass runs in that `arithmetic` and returns fp32."""
 
     def forward(original: Callable, *args: Any, **kwargs: Any) -> Any:
-        with autocast(precision, device):
+        with arithmetic(precision, device):
             return to_fp32(original(*args, **kwargs))
 
     with ExitStack() as stack:

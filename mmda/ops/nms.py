@@ -31,8 +31,11 @@ def batch_nms(boxes: Tensor, scores: Tensor, groups: Tensor, threshold: float, l
     valid = scores > -math.inf
     # Groups are moved apart so that they cannot overlap.
     boxes = take(boxes + (groups * (boxes.amax((1, 2))[:, None] + 1))[..., None], order)
-    suppress = _one_by_one if boxes.device.type == "cpu" else _in_blocks
-    ranks, real = _first(suppress(boxes, valid, threshold, limit), limit)
+    if boxes.device.type == "cpu":
+        keep = _one_by_one(boxes, valid, take(groups, order), threshold)
+    else:
+        keep = _in_blocks(boxes, valid, threshold, limit)
+    ranks, real = _first(keep, limit)
     return take(order, ranks), real
 
 
@@ -41,11 +44,13 @@ def _first(mask: Tensor, limit: int) -> tuple[Tensor, Tensor]:
     return positions[:, :limit], real[:, :limit].bool()
 
 
-def _one_by_one(boxes: Tensor, valid: Tensor, threshold: float, limit: int) -> Tensor:
-    """On a CPU nothing waits, and the serial algorithm does the least work."""
+def _one_by_one(boxes: Tensor, valid: Tensor, groups: Tensor, threshold: float) -> Tensor:
+    """On a CPU nothing waits, and the serial algorithm does the least work: group by group, since it is quadratic."""
     keep = torch.zeros_like(valid)
     for image, count in enumerate(valid.sum(1).tolist()):
-        keep[image, torchvision.ops.nms(boxes[image, :count], -torch.arange(count).to(boxes), threshold)] = True
+        members, order = groups[image, :count].sort(stable=True)
+        for ranks in order.split(members.unique_consecutive(return_counts=True)[1].tolist()):
+            keep[image, ranks[torchvision.ops.nms(boxes[image, ranks], -ranks.to(boxes), threshold)]] = True
     return keep
 
 

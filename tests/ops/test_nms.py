@@ -9,15 +9,16 @@ from torchvision.ops import batched_nms
 from mmda.ops import nms
 
 
-@pytest.mark.parametrize("algorithm", [nms._one_by_one, nms._in_blocks])
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
 @given(n=st.integers(1, 90), limit=st.integers(1, 40), padding=st.floats(0, 1), threshold=st.sampled_from([0.3, 0.7]))
-def test_equals_greedy_nms_image_by_image(algorithm, n, limit, padding, threshold):
+def test_equals_greedy_nms_image_by_image(as_on_a_gpu, n, limit, padding, threshold):
     torch.manual_seed(n)
     corners = 15 * torch.rand(3, n, 2)
     boxes, groups = torch.cat([corners, corners + 10 + 9 * torch.rand(3, n, 2)], -1), torch.randint(2, (3, n))
     scores = torch.rand(3, n).masked_fill(torch.rand(3, n) < padding, -math.inf)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nms, "_one_by_one", algorithm)
+        if as_on_a_gpu:
+            patch.setattr(nms, "_one_by_one", lambda ranked, valid, *_: nms._in_blocks(ranked, valid, threshold, limit))
         patch.setattr(nms, "_BLOCK", 16)
         kept, real = nms.batch_nms(boxes, scores, groups, threshold, limit)
     for i in range(3):

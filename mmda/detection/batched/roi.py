@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from mmcv.ops import RoIAlign
 from mmdet.models import StandardRoIHead
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from mmda.detection.batched.padded import Padded, Samples, box_loss, decoded, dr
 from mmda.detection.heads import ConsistentBBoxHead, class_deltas
 from mmda.ops.boxes import clip
 from mmda.ops.nms import batch_nms, take
+from mmda.ops.roi_align import pyramid_roi_align
 
 
 def draw_rois(roi_head: StandardRoIHead, proposals: Padded, truth: Padded) -> Samples:
@@ -68,6 +70,10 @@ def as_rois(boxes: Tensor) -> Tensor:
 def _pooled(extractor: Any, features: tuple[Tensor, ...], rois: Tensor) -> Tensor:
     """The stock extractor waits for the device once a level; this does so once in all."""
     layers = extractor.roi_layers
+    if rois.is_cpu and _is_a_fixed_sum(layers[0]):
+        scales, levels = [layer.spatial_scale for layer in layers], extractor.map_roi_levels(rois, len(layers))
+        grid = layers[0].output_size, layers[0].sampling_ratio
+        return pyramid_roi_align(features[: len(layers)], scales, rois, levels, *grid)
     if len(layers) == 1:
         return layers[0](features[0], rois)
     levels, order = extractor.map_roi_levels(rois, len(layers)).sort(stable=True)
@@ -76,3 +82,7 @@ def _pooled(extractor: Any, features: tuple[Tensor, ...], rois: Tensor) -> Tenso
         layer(level, part) for layer, level, part in zip(layers, features, rois[order].split(counts), strict=False)
     ]
     return torch.cat(pooled).index_select(0, order.argsort())
+
+
+def _is_a_fixed_sum(layer: Any) -> bool:
+    return type(layer) is RoIAlign and layer.aligned and layer.pool_mode == "avg" and layer.sampling_ratio > 0

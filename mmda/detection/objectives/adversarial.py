@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmda.detection.step import SOURCE_WEAK, WEAK, Step
-from mmda.engine.precision import autocast
+from mmda.engine.precision import arithmetic
 from mmda.ops.adversarial import reverse_gradient
 from mmda.registry import MODELS
 
@@ -30,7 +30,7 @@ class AdversarialFeatureLoss(nn.Module):
         losses = []
         for domain, view in enumerate((SOURCE_WEAK, WEAK)):
             last = step.features(step.model.student, view).backbone[-1]
-            with autocast(step.model.precision, last.device):
+            with arithmetic(step.model.precision, last.device):
                 logits = self.discriminator(reverse_gradient(last)).float()
             losses.append(F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, domain)))
         return {"loss": self.weight * (losses[0] + losses[1])}
