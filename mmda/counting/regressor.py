@@ -33,7 +33,8 @@ class ImageRegressor(BaseModel):
         label_range: `LabelRangeHook` sets it from the training labels.
         frozen: ``"backbone"`` or ``"head"``: a part whose weights and batch-norm statistics must not change.
         pretrained: The backbone's ImageNet weights: a file or a Hugging Face repository.
-        precision: Of the backbone in training: ``"auto"``, ``"bf16"`` or ``"fp32"``. Prediction is always fp32.
+        precision: The backbone's `arithmetic` in training: ``"auto"``, ``"bf16"``, or plain ``"fp32"`` as in
+            prediction.
     """
 
     label_range: Tensor

@@ -44,7 +44,8 @@ class DomainAdaptiveDetector(SemiBaseDetector):
             ``"target"`` makes them follow the target images that it labels.
         label_noise: The share of pseudo-labels that get a random class, to study robustness (CCTF Figure 7).
         pretrained: The backbone's ImageNet weights: a file or a Hugging Face repository.
-        precision: Of the dense layers in training: ``"auto"``, ``"bf16"`` or ``"fp32"``. Prediction is always fp32.
+        precision: The dense layers' `arithmetic` in training: ``"auto"``, ``"bf16"``, or plain ``"fp32"`` as in
+            prediction.
     """
 
     training_only = ("objectives", "threshold")

@@ -144,13 +144,18 @@ def _fingerprint(stage: dict[str, Any], keys: Sequence[str], datasets: _Datasets
     hooks = stage.get("custom_hooks") or [] if "custom_hooks" in keys else []
     loaders += [entry for hook in hooks for entry in hook.values() if isinstance(entry, dict) and "dataset" in entry]
     for loader in loaders:
-        dataset = datasets.build(loader["dataset"])
-        for stream in getattr(dataset, "streams", [dataset]):
+        for part in _parts(datasets.build(loader["dataset"])):
             # An mmengine dataset holds its records in one of these two forms, which give the same digest.
-            digest.update(getattr(stream, "data_bytes", b""))
-            for record in getattr(stream, "data_list", ()):
+            digest.update(getattr(part, "data_bytes", b""))
+            for record in getattr(part, "data_list", ()):
                 digest.update(pickle.dumps(record, protocol=4))
     return digest.hexdigest()
+
+
+def _parts(dataset: Any) -> list[Any]:
+    """The datasets within a pair or within mmengine's wrappers, at any depth."""
+    inner = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", ())
+    return [part for wrapped in getattr(dataset, "streams", inner) for part in _parts(wrapped)] or [dataset]
 
 
 def _without(value: Any, keys: Sequence[str]) -> Any:

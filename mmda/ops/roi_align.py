@@ -14,6 +14,7 @@ def pyramid_roi_align(
 
     A bin is the mean of ``samples`` x ``samples`` bilinear samples.
     """
+    levels = levels.clamp(0, len(maps) - 1)  # An inverted box has no size, and so any level.
     table = torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in maps])
     shapes = torch.tensor([level.shape[2:] for level in maps], device=rois.device)
     lengths = len(maps[0]) * shapes.prod(1)
@@ -24,7 +25,7 @@ def pyramid_roi_align(
     rows = (starts + rois[:, 0].long() * heights * widths)[:, None, None] + rows * widths[:, None, None]
     indices = (rows[:, :, None, :, None] + columns[:, None, :, None]).flatten(3).flatten(0, 2)
     weights = (row_weights[:, :, None, :, None] * column_weights[:, None, :, None]).view_as(indices)
-    bins = F.embedding_bag(indices, table, per_sample_weights=weights, mode="sum")
+    bins = F.embedding_bag(indices, table.to(weights.dtype), per_sample_weights=weights, mode="sum").to(table.dtype)
     return bins.view(len(rois), *size, table.shape[1]).permute(0, 3, 1, 2)
 
 
@@ -33,7 +34,7 @@ def _taps(start: Tensor, end: Tensor, length: Tensor, bins: int, samples: int) -
     shares = (torch.arange(bins * samples, device=start.device, dtype=start.dtype) + 0.5) / (bins * samples)
     points, last = torch.lerp(start[:, None], end[:, None], shares), length[:, None] - 1
     inside = (points >= -1) & (points <= last + 1)
-    points = points.clamp(min=0).minimum(last)
+    points = points.nan_to_num().clamp(min=0).minimum(last)
     below = points.long()
     positions = torch.stack([below, (below + 1).minimum(last)], 2)
     weights = torch.stack([1 - points.frac(), points.frac()], 2) * inside[..., None] / samples

@@ -27,6 +27,7 @@ _A, _G, _BT = _matrices()
 def repays_winograd(images: Tensor, weight: Tensor) -> bool:
     """With few channels or pixels, the transforms cost more than they save."""
     fits = images.ndim == 4 and images.dtype == torch.float32 and weight.shape[2:] == (3, 3)
+    fits = fits and images.is_contiguous(memory_format=torch.channels_last)  # As the result will be.
     return fits and min(weight.shape[:2]) >= 128 and images.numel() >= 1000 * images.shape[1]
 
 

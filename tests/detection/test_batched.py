@@ -106,6 +106,15 @@ def test_other_settings_use_the_stock_code(changes, reason):
     torch.testing.assert_close(*losses)
 
 
+def test_it_runs_under_a_users_own_autocast():
+    ours, _ = twins("pyramid")
+    data = batch(ours, (3, 0, 1))
+    with torch.autocast("cpu", torch.bfloat16):
+        total, _ = ours.parse_losses(ours(**data, mode="loss"))
+    total.backward()
+    assert total.isfinite() and ours.rpn_head.rpn_conv.weight.grad.any()
+
+
 def test_every_candidate_is_drawn_equally_often():
     matches = torch.tensor([0] * 4 + [matching.BACKGROUND] * 8 + [matching.IGNORED] * 2).expand(4000, -1)
     chosen, _ = matching.sample(matches, 4, 0.5)

@@ -44,6 +44,21 @@ def test_a_fingerprint_reads_the_labels_whether_or_not_they_are_serialised(fog, 
     assert plan_stages(cfg)[0].fingerprint == listed
 
 
+@pytest.mark.parametrize("wrapper", ["ConcatDataset", "RepeatDataset"])
+def test_a_fingerprint_reads_the_labels_inside_wrappers(wrapper, tmp_path):
+    real_pairs(tmp_path)
+    table, fingerprints = tmp_path / "blood/raabin/counts_train.csv", set()
+    cfg = read_config(CONFIGS / "source_only/source-only_r18_raabin2bccd.py", dict(work_dir="unused", k=2))
+    inner = dict(type="mmda.CountedImages", path=str(table))
+    wrapped = dict(datasets=[inner]) if wrapper == "ConcatDataset" else dict(dataset=inner, times=2)
+    cfg.data_root = str(tmp_path / "blood")
+    cfg.stages.pretrain.train_dataloader = dict(dataset=dict(wrapped, type=wrapper))
+    for _ in range(2):
+        fingerprints.add(plan_stages(cfg)[0].fingerprint)
+        table.write_text(table.read_text().strip() + "1\n")
+    assert len(fingerprints) == 2
+
+
 def test_burn_in_has_no_target_views_or_objectives(fog):
     burn_in = stage_config(FOG_CCTF, fog, stage=0)
     assert burn_in.model.objectives is None

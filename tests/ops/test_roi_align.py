@@ -22,3 +22,8 @@ def test_values_and_gradients_are_torchvisions(count, samples, size, seed):
     )
     grads = torch.randn_like(theirs)
     torch.testing.assert_close(*((found, *torch.autograd.grad(found, maps, grads)) for found in (ours, theirs)))
+
+
+def test_a_box_that_is_no_number_pools_nothing():
+    rois = torch.tensor([[0, torch.nan, 1, 2, 3]])
+    assert not pyramid_roi_align([torch.ones(1, 2, 4, 4)], [1], rois, rois[:, 1].long(), (2, 2), 1).any()

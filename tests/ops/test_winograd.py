@@ -34,7 +34,9 @@ def test_a_cpu_with_avx2_takes_it_where_it_fits(precision, settings, taken, monk
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     monkeypatch.setattr("mmda.engine.precision.uses_bf16", lambda *_: False)
     layer, images = nn.Conv2d(128, 128, **dict(kernel_size=3, padding=1) | settings), torch.randn(2, 128, 25, 30)
+    images = images.contiguous(memory_format=torch.channels_last)
     with arithmetic(precision, images.device):
         found = layer(images)
+        assert layer(images.contiguous()).is_contiguous()
     assert ("_Convolution" in found.grad_fn.name()) == taken
     torch.testing.assert_close(found, layer(images), rtol=0, atol=5e-5)

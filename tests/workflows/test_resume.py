@@ -16,6 +16,12 @@ from mmda.engine.divergence import DivergenceHook
 from mmda.engine.workdir import claimed
 from mmda.files import write_bytes
 
+LARGE_ENOUGH_FOR_WINOGRAD = [
+    "regressor.backbone.base_channels=64",
+    "regressor.head.in_channels=256",
+    "image_scale=(192,192)",
+]
+
 
 @pytest.mark.parametrize("method", ["recommended", "label_gap", "count_recommended"])
 def test_kills_at_random_moments(method, request, tmp_path):
@@ -59,11 +65,12 @@ def signalled(argv, stage, iteration):
     [("cctf", "adapt", 3), ("label_gap", "adapt", 7), ("count_recommended", "rehearse", 8)],
 )
 def test_sigterm_saves_first_even_within_an_epoch(method, stage, iteration, request, tmp_path):
-    argv = arguments(method, request, tmp_path / "run", "num_workers=1")
+    size = LARGE_ENOUGH_FOR_WINOGRAD if method == "count_recommended" else []
+    argv = arguments(method, request, tmp_path / "run", "num_workers=1", *size)
     assert finish(start(signalled, argv, stage, iteration)) == 128 + signal.SIGTERM
     assert (tmp_path / "run" / stage / ("model.pth" if stage == "rehearse" else f"iter_{iteration}.pth")).exists()
     assert finish(start(train.main, argv)) == 0
-    assert_same_outcome(tmp_path / "run", uninterrupted(method, request, tmp_path / "whole"))
+    assert_same_outcome(tmp_path / "run", uninterrupted(method, request, tmp_path / "whole", *size))
 
 
 def on_a_disk_that_fills(argv):
