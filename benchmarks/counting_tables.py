@@ -7,14 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from experiments import Cell, train
-from torch import Tensor
 
 from mmda.cli.main import main
 from mmda.compat import CONFIG_DIR
-from mmda.counting import LocalCounter
 from mmda.data import formats
 from mmda.engine.config import read_config
-from mmda.registry import MODELS
 
 PAIRS = ("count_simulated2fluorescence", "count_fluorescence2stained", "count_raabin2bccd", "cells_s2t3")
 METHODS = ("label_mean", "source_only", "fine_tune", "dann", "adda", "label_gap", "recommended", "oracle")
@@ -25,16 +22,8 @@ def _on_the_target(path: str, value: Any) -> dict[str, Any]:
     return {f"stages.{stage}.{path}": value for stage in ("rehearse", "fine_tune")}
 
 
-@MODELS.register_module()
-class PooledCounter(LocalCounter):
-    """The recommended counter with the paper's pooling before its head."""
-
-    def extract_cells(self, inputs: Tensor, precision: str | None = None) -> Tensor:
-        return super().extract_cells(inputs, precision).mean((1, 2), keepdim=True)
-
-
 OWN_PRETRAINING: dict[str, dict[str, Any]] = {
-    "pooled_features": {"model.type": "mmda.PooledCounter"},
+    "no_jitter": {"variation.jitter": None},
     "stretch_by_channel": {"stretch.together": False},
 }
 ABLATIONS = {
@@ -42,7 +31,7 @@ ABLATIONS = {
     "no_pretraining": {"stages.pretrain": None},
     "frozen_backbone": _on_the_target("model.frozen", "backbone"),
     "no_zoom": _on_the_target("model.zoom", 1),
-    "no_jitter": _on_the_target("variation.jitter", None),
+    "no_turns": _on_the_target("variation.turn", None),
     "no_recalibration": _on_the_target("unit.again", False),
     "suggested_images": {},
 }

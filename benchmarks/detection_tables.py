@@ -20,7 +20,6 @@ class Row(NamedTuple):
     seeds: int = 1
     burn_in: str | None = None
     """Another row, whose burn-in is the same."""
-    detector: str = "faster-rcnn_r18"
 
 
 _RECOMMENDED = read_config(CONFIG_DIR / "_base_/methods/recommended.py").to_dict()
@@ -60,21 +59,7 @@ DECLINING = {
     "threshold_0.99": Row("recommended", {"model.pseudo_threshold": 0.99, **_CURVE}, burn_in="recommended"),
     "rate_0.01": Row("recommended", {"optim_wrapper.optimizer.lr": 0.01, **_CURVE}, burn_in="recommended"),
 }
-_FCOS_TEACHER = {"model.pseudo_threshold": dict(_delete_=True, type="mmda.AdaptiveThreshold", limits=(0.2, 0.9))}
-_DINO = read_config(CONFIG_DIR / "_base_/detectors/faster-rcnn_dinov2-s.py")
-_DINO_BACKBONE = {
-    "pretrained": _DINO.pretrained,
-    "detector.backbone": dict(_DINO.detector.backbone.to_dict(), _delete_=True),
-    "detector.neck.in_channels": _DINO.detector.neck.in_channels,
-}
-DETECTORS = {
-    "fcos_source_only": Row("source_only", {}, detector="fcos_r18"),
-    "fcos_mean_teacher": Row("mean_teacher", _FCOS_TEACHER, burn_in="fcos_source_only", detector="fcos_r18"),
-    "fcos_cctf": Row("cctf_fcos", {}, detector="fcos_r18"),
-    "dinov2_recommended": Row("recommended", _DINO_BACKBONE),
-}
 ROWS = {
-    **DETECTORS,
     **METHODS,
     **ABLATIONS,
     **DECLINING,
@@ -93,7 +78,7 @@ def runs(args: argparse.Namespace, rows: Sequence[str], seeds: int | None = None
                 burn_in = str(folder / f"{row.burn_in or name}_{seed}_burn_in")
                 options = {**row.changes, "randomness.seed": seed, "stages.burn_in.work_dir": burn_in}
                 run = folder / f"{name}_{seed}"
-                yield name, pair, seed, run, train([f"detectors/{row.detector}", *bases], args.data, run, options)
+                yield name, pair, seed, run, train(["detectors/faster-rcnn_r18", *bases], args.data, run, options)
 
 
 def scores(args: argparse.Namespace, rows: Sequence[str], seeds: int | None = None) -> Iterator[Cell]:
@@ -125,6 +110,5 @@ def selection(args: argparse.Namespace) -> Iterator[Cell]:
 TABLES = {
     "detection": lambda args: scores(args, list(METHODS)),
     "detection-ablation": lambda args: scores(args, ["recommended", *ABLATIONS], seeds=1),
-    "detectors": lambda args: scores(args, list(DETECTORS)),
     "selection": selection,
 }
