@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from miniatures import CONFIGS, THIN
+from mmdet.models.task_modules import AnchorGenerator
 from mmdet.models.task_modules.samplers import RandomSampler
 from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
@@ -59,10 +60,24 @@ def same_samples(monkeypatch):
     monkeypatch.setattr(matching, "random_keys", lambda like: torch.linspace(1, 0.01, like.shape[1]).expand(like.shape))
 
 
+@pytest.fixture
+def float64(monkeypatch):
+    """In float32, rounding can tip a ReLU or a match, which moves a gradient by far more than the rounding."""
+    monkeypatch.setattr(torch.Tensor, "float", torch.Tensor.double)  # Both implementations cast to "float".
+    monkeypatch.setattr(torch, "float32", torch.float64)
+    monkeypatch.setattr(torch, "float", torch.float64)
+    anchors = AnchorGenerator.single_level_grid_priors
+    monkeypatch.setattr(AnchorGenerator, anchors.__name__, lambda *a, **k: anchors(*a, **dict(k, dtype=torch.double)))
+    torch.set_default_dtype(torch.float64)
+    yield
+    monkeypatch.undo()
+    torch.set_default_dtype(torch.float32)
+
+
 @pytest.mark.parametrize("counts", [(3, 0, 1), (0, 0, 0), (90, 5, 2)])
 @pytest.mark.parametrize("head", ["Shared2FCBBoxHead", "mmda.ConsistentBBoxHead"])
 @pytest.mark.parametrize("kind", DETECTORS)
-def test_losses_and_gradients(same_samples, kind, head, counts):
+def test_losses_and_gradients(same_samples, float64, kind, head, counts):
     ours, stock = twins(kind, roi_head=dict(bbox_head=dict(type=head)))
     assert ours.uncovered is None
     data, results = batch(ours, counts), []
@@ -71,7 +86,7 @@ def test_losses_and_gradients(same_samples, kind, head, counts):
         total.backward()
         gradients = {name: p.grad for name, p in model.named_parameters() if p.grad is not None and p.grad.any()}
         results.append(({key: value for key, value in losses.items() if "loss" in key}, gradients))
-    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(*results, rtol=1e-5, atol=1e-7, check_dtype=False)
 
 
 @pytest.mark.parametrize("head", [{}, dict(type="mmda.ConsistentBBoxHead"), dict(reg_class_agnostic=True)])
