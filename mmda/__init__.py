@@ -10,10 +10,17 @@ __version__ = "0.1.0"
 compat.install()
 
 
+_LAZY = dict(detect="api.detect", count="api.count", Run="api.run", Predictor="deploy.predictor", InputError="errors")
+
+
 def __getattr__(name: str) -> Any:
-    """``mmda.Predictor`` and ``mmda.ops`` load torch, so they wait until they are used."""
-    if name == "Predictor":
-        return import_module("mmda.deploy.predictor").Predictor
+    """The API and ``mmda.ops`` load torch, so they wait until they are used."""
+    if name in _LAZY:
+        return getattr(import_module(f"mmda.{_LAZY[name]}"), name)
     if name == "ops":
         return import_module("mmda.ops")
     raise AttributeError(f"module 'mmda' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_LAZY]

@@ -1,9 +1,12 @@
-"""Writing files whole or not at all."""
+"""Paths, and writing files whole or not at all."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+Paths = str | os.PathLike | Sequence[str | os.PathLike]
 
 
 @contextmanager
@@ -26,4 +29,27 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode(errors="backslashreplace"))
+    write_bytes(path, encoded(text))
+
+
+def path_list(paths: Paths | None) -> list[str | os.PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
+
+
+def absolute_path(root: str | os.PathLike, path: str | os.PathLike) -> Path:
+    """``path`` as seen from ``root``, with any ``~`` expanded."""
+    return Path(os.path.abspath(Path(root).expanduser() / Path(path).expanduser()))
+
+
+def encoded(text: str) -> bytes:
+    """UTF-8, even for a file name that is not valid in it."""
+    return text.encode(errors="backslashreplace")
+
+
+def file_digest(path: str | os.PathLike) -> str:
+    """The SHA-256 of a file's contents."""
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -4,9 +4,11 @@ import argparse
 import errno
 import io
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from mmengine.config import DictAction
@@ -25,6 +27,67 @@ def add_config_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool =
     parser.add_argument("--data-root", help="the folder that relative dataset paths start from")
     parser.add_argument("--smoke", action="store_true", help="check the set-up: a few iterations on a few images")
     parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="change the config")
+    add_overwrite_argument(parser)
+
+
+def add_overwrite_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace files that are not this command's own output")
+
+
+def add_dataset_argument(parser: argparse.ArgumentParser, name: str, text: str, required: bool = False) -> None:
+    """An option that takes several paths, and may be repeated."""
+    metavar = "IMAGES" if name == "target" else "LABELLED"
+    parser.add_argument(f"--{name}", nargs="+", action="extend", required=required, metavar=metavar, help=text)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser, name: str) -> None:
+    kinds = "a run, an export, an mmdet config, or a Hugging Face repository or folder"
+    parser.add_argument(name, metavar="MODEL", help=f"a trained model: {kinds}")
+    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="an mmdet config's weights, if not beside it")
+
+
+def add_pixel_arguments(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("reading files")
+    group.add_argument("--channels", nargs="+", action="extend", type=int, metavar="N", help="use only these, from 1")
+    group.add_argument(
+        "--planes",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        metavar="HOW",
+        help="make one image of a TIFF stack: max, mean, min or a plane's number (default: max for Z)",
+    )
+    group.add_argument(
+        "--intensity-range",
+        nargs=2,
+        type=float,
+        metavar=("LOW", "HIGH"),
+        help="the values that become black and white (default: fitted once to a dataset, and stored with its model)",
+    )
+    return group
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    group = add_pixel_arguments(parser)
+    group.add_argument("--orientation", choices=["upright", "raw"], help="how EXIF-rotated images were labelled")
+    group.add_argument(
+        "--columns", nargs="+", action=_Columns, metavar="ROLE=HEADER", help="a table's headers, such as count=cells"
+    )
+    group.add_argument("--min-score", type=float, metavar="S", help="the cut that makes labels of scored boxes")
+
+
+class _Columns(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, values: Any, _: Any = None) -> None:
+        if not all("=" in value for value in values):
+            parser.error("--columns takes ROLE=HEADER, such as count=cells")
+        args.columns = (args.columns or {}) | dict(value.split("=", 1) for value in values)
+
+
+def pixel_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {key: value for key in ("channels", "planes", "intensity_range") if (value := vars(args)[key]) is not None}
+
+
+def keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """A command's arguments, for the API function that has the same names."""
+    return {key: value for key, value in vars(args).items() if key != "run" and value is not None}
 
 
 def add_training_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool = False) -> None:
@@ -49,7 +112,8 @@ def config_options(args: argparse.Namespace) -> dict[str, Any]:
     given = vars(args)
     if "local_rank" in given:
         os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    options = {key: given[key] for key in ("work_dir", "data_root", "smoke", "resume", "launcher") if given.get(key)}
+    names = ("work_dir", "data_root", "smoke", "resume", "launcher", "overwrite")
+    options = {key: given[key] for key in names if given.get(key)}
     if given.get("seed") is not None:
         options["randomness.seed"] = args.seed
     return {**(args.cfg_options or {}), **options}
@@ -61,6 +125,9 @@ def plain_errors() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script, and the terminal not.
     try:
         yield
+    except KeyboardInterrupt as interruption:
+        print(f"Stopped by Ctrl-C. {interruption}".strip(), file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
     except InputError as error:
         sys.exit(f"error: {error}")
     except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:

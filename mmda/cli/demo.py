@@ -1,10 +1,15 @@
 """``python -m mmda demo``: both tasks from start to end, on generated images."""
 
 import argparse
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from mmda.cli.arguments import add_overwrite_argument
 from mmda.compat import CONFIG_DIR
+from mmda.destinations import Destinations
 from mmda.engine.config import read_config
 
 
@@ -14,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--task", choices=["detect", "count"], help="show only this task")
     parser.add_argument("--smoke", action="store_true", help="run only a few iterations")
+    add_overwrite_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,7 +33,8 @@ def _detect(args: argparse.Namespace) -> None:
     from mmda.data.synthetic.fog import write_scenes
 
     print("Detection: from labelled clear images to unlabelled foggy ones.", flush=True)
-    write_scenes(args.work_dir / "data" / "fog")
+    with _generating("fog", args) as folder:
+        write_scenes(folder)
     before = _train("source_only/source-only_faster-rcnn_r18_clear2fog.py", "fog", "source_only", args)
     after = _train("recommended/recommended_faster-rcnn_r18_clear2fog.py", "fog", "detect", args)
     print(f"Target AP50 before adapting (source only): {before['metrics']['AP50']:.1f}")
@@ -38,11 +45,22 @@ def _count(args: argparse.Namespace) -> None:
     from mmda.data.synthetic.cells import write_cells
 
     print("Counting: from 20-50 blue nuclei to 35-90 red cells, with 50 target counts.", flush=True)
-    for domain in ("S", "T3"):
-        write_cells(args.work_dir / "data" / "cells", domain, images=400)
+    with _generating("cells", args) as folder:
+        for domain in ("S", "T3"):
+            write_cells(folder, domain, images=400)
     stages = _train("recommended/recommended_r18_cells_demo.py", "cells", "count", args)["stages"]
     print(f"Target mean absolute error before adapting: {stages['pretrain']['metrics']['AbsDiC']:.1f} cells")
     print(f"Target mean absolute error after adapting:  {stages['fine_tune']['metrics']['AbsDiC']:.1f} cells")
+
+
+@contextmanager
+def _generating(name: str, args: argparse.Namespace) -> Iterator[Path]:
+    """Yields an empty folder, whose files then go into the data folder ``name`` unless that would lose any."""
+    destinations = Destinations("demo", args.overwrite, advice="Choose another --work-dir")
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+        for file in filter(Path.is_file, sorted(Path(folder).rglob("*"))):
+            destinations.write(args.work_dir / "data" / name / file.relative_to(folder), file.read_bytes())
 
 
 def _train(config: str, data: str, name: str, args: argparse.Namespace) -> dict[str, Any]:
@@ -51,7 +69,8 @@ def _train(config: str, data: str, name: str, args: argparse.Namespace) -> dict[
 
     folders = dict(data_root=str(args.work_dir / "data" / data), work_dir=str(args.work_dir / name))
     results = StagedRunner(
-        read_config(CONFIG_DIR / config, dict(folders, resume=True, smoke=args.smoke)), quiet=True
+        read_config(CONFIG_DIR / config, dict(folders, resume=True, smoke=args.smoke, overwrite=args.overwrite)),
+        quiet=True,
     ).train()
-    print(f"Report: {write_report(args.work_dir / name)}", flush=True)
+    print(f"Report: {write_report(args.work_dir / name, args.overwrite)}", flush=True)
     return results

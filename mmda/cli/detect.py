@@ -2,27 +2,32 @@
 
 import argparse
 
-from mmda.cli.arguments import add_training_arguments
-from mmda.errors import InputError
-
-METHODS = ("recommended", "cctf", "aldi", "cmt", "adaptive_teacher", "mean_teacher", "source_only")
+from mmda.cli import arguments
+from mmda.methods import DETECTION_METHODS, DETECTION_NETWORKS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    labelled = "a COCO JSON, a YOLO data.yaml or a VOC folder"
-    parser.add_argument("--source", required=True, metavar="LABELLED", help=f"the labelled domain: {labelled}")
-    parser.add_argument("--target", required=True, metavar="IMAGE_DIR", help="unlabelled images of the new domain")
-    parser.add_argument("--val", metavar="LABELLED", help="labelled images of the new domain, only to report scores")
+    arguments.add_dataset_argument(parser, "source", "the labelled domain: COCO, YOLO, VOC or another format of boxes")
+    arguments.add_model_arguments(parser, "--model")
+    arguments.add_dataset_argument(parser, "target", "unlabelled images of the new domain: a folder or a glob")
+    arguments.add_dataset_argument(parser, "labels", "a few labelled images of the new domain, to train on")
+    arguments.add_dataset_argument(parser, "val", "other labelled images of the new domain, only to report scores")
+    parser.add_argument("--classes", nargs="+", action="extend", metavar="NAME", help="detect only these classes")
     parser.add_argument(
         "--method",
-        choices=METHODS,
-        default=METHODS[0],
-        help="default: %(default)s; the rest are published methods and their baseline",
+        choices=DETECTION_METHODS,
+        default=DETECTION_METHODS[0],
+        help="default: %(default)s; the rest are published methods and their baselines",
+    )
+    parser.add_argument(
+        "--network",
+        choices=DETECTION_NETWORKS,
+        help="default: dinov2, which is more accurate; resnet is smaller and faster to predict with",
     )
     parser.add_argument(
         "--class-map",
         nargs="+",
-        default=[],
+        action="extend",
         type=_renaming,
         metavar="NAME=NEW",
         help="rename a class; NAME= leaves it out",
@@ -32,36 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COCO_JSON",
         help="a stronger model's scored boxes for the target images, to learn from in place of the teacher's",
     )
-    add_training_arguments(parser, needs_work_dir=True)
+    arguments.add_training_arguments(parser, needs_work_dir=True)
+    arguments.add_reading_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.pseudo_labels and args.method in ("source_only", "aldi"):
-        raise InputError(
-            f"The method {args.method} does not learn from boxes on the target, so not from --pseudo-labels."
-        )
+    from mmda.api.detect import detect
 
-    import torch
-
-    from mmda.cli.recipes import read_datasets, run_recipe
-    from mmda.detection.sizing import recipe_for
-
-    datasets = dict(
-        source=dict(_use_="labelled", path=args.source),
-        target=dict(_use_="unlabelled", path=args.target),
-        test=dict(_use_="labelled", path=args.val, options=dict(split="val")) if args.val else None,
-    )
-    read = read_datasets(args, datasets)
-    detector, schedule, settings = recipe_for(read["source"].records, on_gpu=torch.cuda.is_available())
-    # The COCO rule would score only 100 boxes of a class in a crowded image.
-    settings = dict(datasets=datasets, ap_rule="voc", **settings)
-    if args.pseudo_labels:
-        labelled = dict(datasets["target"] or {}, _use_="labelled", type="mmda.ModelLabelledImages")
-        datasets["model_labelled"] = dict(labelled, predictions=args.pseudo_labels)
-        settings["pair"] = dict(target=dict(_use_="datasets.model_labelled"))
-    if args.class_map:
-        settings["labelled"] = dict(class_map=list(args.class_map))
-    run_recipe(args, [detector, f"methods/{args.method}", schedule], settings)
+    detect(**arguments.keywords(args))
 
 
 def _renaming(text: str) -> tuple[str, str | None]:

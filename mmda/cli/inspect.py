@@ -5,6 +5,8 @@ import json
 import sys
 from pathlib import Path
 
+from mmda.cli import arguments
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -15,13 +17,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--split", choices=["train", "val"], default="train", help="of YOLO or VOC data (default: train)"
     )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    parser.add_argument("--preview", type=Path, metavar="DIR", help="write a PNG of each image, as the network sees it")
+    parser.add_argument("--draw-labels", action="store_true", help="draw the boxes and points in the previews")
+    arguments.add_overwrite_argument(parser)
+    arguments.add_reading_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from mmda.api.preview import write_previews
     from mmda.data import formats
     from mmda.data.summary import summarise
 
-    summary = summarise(formats.read(args.path.absolute(), args.format, split=args.split))
+    options = {key: vars(args)[key] for key in ("split", "orientation", "columns", "min_score")}
+    annotations = formats.read(args.path.absolute(), args.format, pixels=arguments.pixel_options(args), **options)
+    if args.preview:
+        written = write_previews(annotations, args.preview, args.draw_labels, args.overwrite)
+        annotations.notes.append(f"wrote {written} preview(s) to {args.preview}")
+    summary = summarise(annotations)
     if args.json:
         print(json.dumps(summary))
     else:

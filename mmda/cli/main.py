@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from mmda import __version__
-from mmda.cli import cells, count, demo, detect, doctor, export, gap, inspect, predict, suggest
+from mmda.cli import cells, config, count, demo, detect, doctor, export, gap, inspect, predict, suggest
 from mmda.cli.arguments import plain_errors
 
 _COMMANDS = {
@@ -12,8 +12,9 @@ _COMMANDS = {
     "count": (count, "adapt a counter, with a handful of target counts"),
     "suggest": (suggest, "choose which target images to count"),
     "predict": (predict, "run a trained model on images"),
-    "export": (export, "write a trained model as safetensors and ONNX"),
+    "export": (export, "write a trained model for other programs"),
     "inspect": (inspect, "summarise a dataset and list its problems"),
+    "config": (config, "write one stage of a config as a plain config, for any mmengine tool"),
     "gap": (gap, "measure and show how far apart two image folders are"),
     "doctor": (doctor, "check the install"),
     "demo": (demo, "adapt on generated images"),

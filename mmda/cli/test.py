@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmda.cli import arguments
+from mmda.destinations import Destinations
 from mmda.engine.config import read_config
+from mmda.errors import InputError
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -25,7 +27,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     with arguments.plain_errors():
         cfg = read_config(args.config, {**arguments.config_options(args), "load_from": args.checkpoint})
         cfg.setdefault("work_dir", str(Path("work_dirs", Path(args.config).stem)))
+        destination = Destinations("test", args.overwrite, [args.checkpoint, args.config])
+        drawings = Path(args.show_dir or ".")  # mmdet names them like the images, which they could replace.
+        if drawings.is_absolute() and any(drawings.glob("*")) and not args.overwrite:
+            raise InputError(f"{drawings} already holds files. Choose another --show-dir, or add --overwrite.")
         if args.out:
+            destination.check(Path(args.out))
             metrics = cfg.test_evaluator if isinstance(cfg.test_evaluator, list) else [cfg.test_evaluator]
             cfg.test_evaluator = [*metrics, dict(type="DumpResults", out_file_path=args.out)]
         if args.show or args.show_dir:
@@ -34,6 +41,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             drawing = dict(draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=args.show_dir)
             cfg.merge_from_dict({"default_hooks.visualization": dict(type="DetVisualizationHook", **drawing)})
 
+        from mmengine.dist import is_main_process
+
         from mmda.engine.stages import StagedRunner
 
         StagedRunner(cfg).test()
+        if args.out and is_main_process():
+            destination.claim(Path(args.out))

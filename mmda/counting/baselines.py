@@ -49,6 +49,8 @@ class DANNRegressor(ImageRegressor):
 class LabelMean(BaseModel):
     """The control that never looks at an image: it predicts the mean of its training labels."""
 
+    task = "count"
+
     def __init__(self) -> None:
         super().__init__()
         self.mean = nn.Parameter(torch.zeros(()))

@@ -37,6 +37,7 @@ class ImageRegressor(BaseModel):
             prediction.
     """
 
+    task = "count"
     label_range: Tensor
 
     def __init__(
@@ -130,5 +131,5 @@ class LabelRangeHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         dataset = runner.train_dataloader.dataset
-        dataset = getattr(dataset, "source", dataset)
+        dataset = getattr(dataset, "streams", {}).get("source", dataset)
         model_of(runner).fit_labels(torch.tensor([dataset.get_data_info(i)["gt_count"] for i in range(len(dataset))]))

@@ -1,12 +1,14 @@
 """What every format is read into."""
 
+import cmath
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mmda.data.images import Header, ImageReader
 from mmda.errors import InputError
 
 _PROBLEMS_SHOWN = 50
@@ -22,6 +24,30 @@ class Box(NamedTuple):
     y2: float
     ignore: bool = False
     """A crowd or a difficult object: neither trained on nor scored."""
+    score: float | None = None
+    """A model's confidence, from 0 to 1. ``None`` for a box that a person drew."""
+
+    @classmethod
+    def around(cls, name: str, outline: Iterable[Sequence[float]], **fields: Any) -> "Box":
+        """The extent of an outline's ``(x, y)`` corners."""
+        xs, ys = zip(*((float(x), float(y)) for x, y in outline), strict=True)
+        return cls(name, min(xs), min(ys), max(xs), max(ys), **fields)
+
+    @classmethod
+    def rotated(cls, name: str, centre: complex, width: float, height: float, radians: float) -> "Box":
+        """The extent of a rectangle that is turned about its ``centre``, given as ``x + iy``."""
+        corners = (
+            centre + complex(x * width, y * height) / 2 * cmath.rect(1, radians) for x in (-1, 1) for y in (-1, 1)
+        )
+        return cls.around(name, ((corner.real, corner.imag) for corner in corners))
+
+
+class Point(NamedTuple):
+    """An object that was marked with one click. ``name`` is empty if the file has no classes."""
+
+    name: str
+    x: float
+    y: float
 
 
 @dataclass(slots=True)
@@ -32,15 +58,18 @@ class Record:
     size: tuple[int, int] | None = None
     """Width and height: as the labels state them when read, and the image's own once checked."""
     boxes: list[Box] = field(default_factory=list)
+    points: list[Point] = field(default_factory=list)
     count: float | None = None
+    class_counts: dict[str, float] | None = None
+    """The parts of ``count``, if the file gives them."""
     roi: str | None = None
     """A file with the mask of the region that the count covers."""
     in_fractions: bool = False
-    """The boxes are still in fractions of the image's size."""
+    """The boxes and points are still in fractions of the image's size."""
 
     @property
     def objects(self) -> float:
-        return sum(not box.ignore for box in self.boxes) if self.count is None else self.count
+        return sum(not box.ignore for box in self.boxes) + len(self.points) if self.count is None else self.count
 
 
 def median_side(records: Iterable[Record]) -> float:
@@ -59,6 +88,16 @@ class Annotations:
     notes: list[str] = field(default_factory=list)
     """What was left out or adjusted, for the log."""
     format: str = ""
+    image_root: Path | None = None
+    """Where to search for images that are not where the labels say. By default, the folder of ``origin``."""
+    orientation: str | None = None
+    """``"upright"`` or ``"raw"``, if the format says which image the labels of an EXIF-rotated file refer to."""
+    needs_cut: str = ""
+    """Why the boxes cannot be trained on as they are, if they have scores."""
+    headers: dict[str, Header] = field(default_factory=dict)
+    """Of the readable images, by path, once they are checked."""
+    reader: ImageReader = field(default_factory=ImageReader)
+    """Fitted to these images, once they are checked."""
 
     @contextmanager
     def noting_problems(self, where: str) -> Iterator[None]:
@@ -69,14 +108,37 @@ class Annotations:
             self.problems.append(str(error))
         except KeyError as error:
             self.problems.append(f"{where}: {error} is missing")
-        except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
             self.problems.append(f"{where}: {error}")
+
+    def name_classes(self) -> None:
+        """Set ``classes`` to the sorted names in the records, for formats that have no list of their own."""
+        marked = (found[0] for record in self.records for found in (*record.boxes, *record.points))
+        counted = (name for record in self.records for name in record.class_counts or ())
+        self.classes = sorted(map(str, {*marked, *counted} - {""}))
+
+    def note_unlabelled(self, images: Iterable[str], kind: str) -> None:
+        """Note how many of ``images`` have no record, for formats with a label file of some ``kind`` for each."""
+        if unlabelled := set(images) - {record.path for record in self.records}:
+            self.notes.append(f"left out {len(unlabelled)} image(s) with no {kind} file")
 
     def extend(self, other: "Annotations") -> None:
         self.classes += [name for name in other.classes if name not in self.classes]
         self.records += other.records
         self.problems += other.problems
         self.notes += other.notes
+        self.headers |= other.headers
+        self.needs_cut = self.needs_cut or other.needs_cut
+
+    def require_labels(self, boxes: bool) -> None:
+        """Raise `InputError` unless these are labels to train on or score by: ``boxes``, or anything to count."""
+        self.raise_problems()
+        if self.needs_cut:
+            raise InputError(f"{self.origin}: {self.needs_cut}.")
+        if boxes and not any(record.boxes for record in self.records):
+            raise InputError(f"{self.origin} has no boxes: it was read as {self.format}. See `python -m mmda inspect`.")
+        if self.format == "folder":
+            raise InputError(f"{self.origin} has no counts, points or boxes.")
 
     def raise_problems(self) -> None:
         if not self.problems:

@@ -13,7 +13,7 @@ from mmcv.transforms import BaseTransform
 from torch import Tensor
 
 from mmda.data import formats
-from mmda.data.images import read_image
+from mmda.data.images import ImageReader
 from mmda.errors import InputError
 from mmda.ops import fourier_mix, photometric
 from mmda.ops.transfer import upload
@@ -48,16 +48,16 @@ class FourierMix(AppearanceTransform):
         if not 0 <= beta <= 1:
             raise InputError(f"FourierMix's beta must be between 0 and 1, not {beta}.")
         self.beta = beta
-        self.paths = []
+        self.paths, self.reader = [], ImageReader()
         if target is not None:
             folder = formats.read(Path(target), "folder")
             folder.raise_problems()
-            self.paths = [record.path for record in folder.records]
+            self.paths, self.reader = [record.path for record in folder.records], folder.reader
 
     def batch(self, images: Tensor, partners: Sequence[Tensor] | None) -> Tensor:
         if self.paths:
             paths = [self.paths[i] for i in np.random.randint(len(self.paths), size=len(images))]
-            partners = [upload(_to_tensor(read_image(path)), images) for path in paths]
+            partners = [upload(_to_tensor(self.reader(path)), images) for path in paths]
         if partners is None:
             raise InputError(
                 "FourierMix needs target images: give it target=FOLDER, or use a DomainPair with a target."

@@ -5,34 +5,68 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.images import checked_size
+from mmda.data.images import Header
+from mmda.data.images.listing import some_of
+from mmda.data.locate import locate_images
+from mmda.data.orientation import turn_labels_upright
+from mmda.errors import InputError
 
 
-def check(annotations: Annotations) -> Annotations:
-    """Compare the labels with the image files, and clip the boxes to them."""
+def check(annotations: Annotations) -> None:
+    """Find the image files, compare the labels with them, and clip the boxes to them."""
     if not annotations.records and not annotations.problems:
         annotations.problems.append(f"{annotations.origin}: no images")
+    locate_images(annotations)
     repeats = Counter(record.path for record in annotations.records)
     annotations.problems += [f"{path}: duplicate, listed {n} times" for path, n in repeats.items() if n > 1]
-    left_out: Counter[str] = Counter()
+    readable: list[tuple[Record, Header]] = []
     for record in annotations.records:
         with annotations.noting_problems(record.path):
-            _check_size(record)
-            record.boxes = list(_usable_boxes(record, annotations, left_out))
+            readable.append((record, _checked_header(record, annotations)))
+    turn_labels_upright(readable, annotations)
+
+    left_out: Counter[str] = Counter()
+    for record, _ in readable:
+        record.boxes = list(_usable_boxes(record, annotations, left_out))
+        _check_points(record, annotations)
     annotations.notes += [f"left out {count} {kind} box(es)" for kind, count in left_out.items()]
-    return annotations
+    annotations.headers = {record.path: header for record, header in readable}
 
 
-def _check_size(record: Record) -> None:
-    width, height = checked_size(record.path)
-    if record.size and record.size != (width, height):
-        raise ValueError(
-            f"the labels give its size as {record.size[0]} x {record.size[1]}, but it is {width} x {height}"
+def _checked_header(record: Record, annotations: Annotations) -> Header:
+    header = annotations.reader.header(record.path)
+    if record.size and record.size not in (header.size, header.stored_size):
+        sizes = (f"{width} x {height}" for width, height in (record.size, header.size))
+        raise ValueError("the labels give its size as {}, but it is {}".format(*sizes))
+    return header
+
+
+def _check_points(record: Record, annotations: Annotations) -> None:
+    assert record.size
+    width, height = record.size
+    if outside := [
+        f"({x:g}, {y:g})" for _, x, y in record.points if not (-1 <= x <= width + 1 and -1 <= y <= height + 1)
+    ]:
+        annotations.problems.append(f"{record.path}: the point(s) {some_of(outside)} are outside {width} x {height}")
+
+
+def apply_score_cut(annotations: Annotations, min_score: float | None) -> None:
+    """Leave out the boxes that score under ``min_score``. With no cut, note that they are not labels yet."""
+    scores = [box.score for record in annotations.records for box in record.boxes if box.score is not None]
+    if min_score is not None:
+        if not 0 <= min_score <= 1:
+            raise InputError(f"--min-score must be between 0 and 1, not {min_score}.")
+        for record in annotations.records:
+            record.boxes = [box for box in record.boxes if box.score is None or box.score >= min_score]
+        if scores:
+            below = sum(score < min_score for score in scores)
+            annotations.notes.append(f"left out {below} of {len(scores)} scored box(es), which are under {min_score}")
+    elif scores and min(scores) < 1:
+        annotations.needs_cut = (
+            f"{len(scores)} box(es) are a model's predictions, with scores from {min(scores):g} to {max(scores):g}. "
+            "To use them as labels, give a cut with --min-score (options.min_score in a config)"
         )
-    record.size = width, height
-    if record.in_fractions:
-        record.boxes = [Box(b.name, b.x1 * width, b.y1 * height, b.x2 * width, b.y2 * height) for b in record.boxes]
-        record.in_fractions = False
+        annotations.notes.append(annotations.needs_cut)
 
 
 def _usable_boxes(record: Record, annotations: Annotations, left_out: Counter[str]) -> Iterator[Box]:
@@ -40,7 +74,7 @@ def _usable_boxes(record: Record, annotations: Annotations, left_out: Counter[st
     width, height = record.size
     seen = set()
     for box in record.boxes:
-        name, x1, y1, x2, y2, ignore = box
+        name, x1, y1, x2, y2, ignore, score = box
         if not (math.isfinite(x1 + y1 + x2 + y2) and x1 <= x2 and y1 <= y2):
             annotations.problems.append(f"{record.path}: the {name} box {box[1:5]} has a negative or undefined size")
         elif x1 > width or y1 > height or x2 < 0 or y2 < 0:
@@ -51,7 +85,7 @@ def _usable_boxes(record: Record, annotations: Annotations, left_out: Counter[st
             left_out["duplicate"] += 1
         else:
             seen.add(box)
-            yield Box(name, max(x1, 0), max(y1, 0), min(x2, width), min(y2, height), ignore)
+            yield Box(name, max(x1, 0), max(y1, 0), min(x2, width), min(y2, height), ignore, score)
 
 
 def match_classes(

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 from mmengine.dataset import BaseDataset
-from mmengine.logging import print_log
+from mmengine.logging import MMLogger, print_log
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
 from mmda.data.checks import match_classes
 from mmda.data.sampler import Draw
 from mmda.errors import InputError
+from mmda.files import absolute_path
 from mmda.registry import DATASETS
 
 
@@ -22,6 +23,7 @@ class _FormatDataset(BaseDataset):
     """Reads ``data_root/path``, or several paths as one dataset.
 
     The format is inferred unless named, ``options`` go to its reader, and ``limit`` keeps only the first few images.
+    ``pixels`` are the settings of an `ImageReader`; once the dataset is read, they include its intensity ranges.
     """
 
     default_format: str | None = None
@@ -33,28 +35,31 @@ class _FormatDataset(BaseDataset):
         data_root: str = "",
         format: str | None = None,
         options: Mapping[str, Any] | None = None,
+        pixels: Mapping[str, Any] | None = None,
         limit: int | None = None,
         **kwargs: Any,
     ) -> None:
         paths = [path] if isinstance(path, str | Path) else path
-        self.path, *self.further_paths = [_absolute(data_root, part) for part in paths]
+        self.paths = [absolute_path(data_root, part) for part in paths]
+        self.path, self.pixels = self.paths[0], pixels or {}
         self.format = format or self.default_format
         self.options = options or {}
         self.limit = limit
         super().__init__(**kwargs)
 
     def load_data_list(self) -> list[dict]:
-        annotations = formats.read(self.path, self.format, **self.options)
-        for path in self.further_paths:
-            annotations.extend(formats.read(path, self.format, **self.options))
+        annotations = formats.read(self.paths, self.format, pixels=self.pixels, **self.options)
+        self.pixels = annotations.reader.settings()
         labels = self.labels(annotations)
         annotations.raise_problems()
-        for note in annotations.notes:
+        # Only a Runner's logger has a file. Datasets are also built while planning, when the notes would just repeat.
+        for note in annotations.notes if MMLogger.get_current_instance().log_file else ():
             print_log(f"{self.path}: {note}", "current")
         # Serialising spares each worker a copy of a long list, but costs a whole garbage collection: half a second.
         self.serialize_data &= sum(1 + len(record.boxes) for record in annotations.records) > 10_000
+        pixels = dict(pixels=self.pixels) if self.pixels else {}
         return [
-            dict(img_id=index, img_path=record.path, roi_path=record.roi, **label)
+            dict(img_id=index, img_path=record.path, roi_path=record.roi, **label, **pixels)
             for index, (record, label) in enumerate(zip(annotations.records, labels, strict=True))
         ]
 
@@ -95,8 +100,7 @@ class BoxedImages(_FormatDataset):
         super().__init__(path, **kwargs)
 
     def labels(self, annotations: Annotations) -> list[dict]:
-        if not any(record.boxes for record in annotations.records) and not annotations.problems:
-            raise InputError(f"{self.path} has no boxes. Expected a COCO JSON, a YOLO data.yaml or a VOC folder.")
+        annotations.require_labels(boxes=True)
         labels = match_classes(annotations, self.classes, self.class_map)
         self._metainfo["classes"] = tuple(annotations.classes)
         return [
@@ -119,18 +123,39 @@ class ModelLabelledImages(BoxedImages):
         path: The folder of images.
         predictions: A COCO file as ``predict`` writes it, with file names that start at that folder. Its boxes must
             have scores, so that true labels cannot be passed by mistake.
+        min_score: The cut for a label.
+        uncertain_above: Boxes between this score and the cut become ignored boxes.
     """
 
+    is_predicted = True
+
     def __init__(
-        self, path: str, *, predictions: str, min_score: float = 0.5, data_root: str = "", **kwargs: Any
+        self,
+        path: str,
+        *,
+        predictions: str,
+        min_score: float = 0.5,
+        uncertain_above: float | None = None,
+        data_root: str = "",
+        **kwargs: Any,
     ) -> None:
-        options = dict(images=str(_absolute(data_root, path)), min_score=min_score)
+        self.min_score, least = min_score, min_score if uncertain_above is None else uncertain_above
+        options = dict(images=str(absolute_path(data_root, path)), min_score=least)
         super().__init__(predictions, data_root=data_root, format="coco", options=options, **kwargs)
+
+    def labels(self, annotations: Annotations) -> list[dict]:
+        if any(box.score is None for record in annotations.records for box in record.boxes):
+            raise InputError(f"{self.path}: a box's 'score' is missing, so these are not a model's predictions.")
+        for record in annotations.records:
+            record.boxes = [
+                box._replace(ignore=True) if (box.score or 0) < self.min_score else box for box in record.boxes
+            ]
+        return super().labels(annotations)
 
 
 @DATASETS.register_module()
 class CountedImages(_FormatDataset):
-    """Images with one real number each, in any format. Boxes are counted.
+    """Images with one real number each, in any format. Boxes and points are counted, and classes added up.
 
     Args:
         k: Keep only this many images, drawn at random. With the same ``draw``, a larger set contains a smaller one.
@@ -155,8 +180,7 @@ class CountedImages(_FormatDataset):
         super().__init__(path, **kwargs)
 
     def labels(self, annotations: Annotations) -> list[dict]:
-        if not annotations.classes and any(record.count is None for record in annotations.records):
-            raise InputError(f"{self.path} has no counts.")
+        annotations.require_labels(boxes=False)
         return [dict(gt_count=float(record.objects)) for record in annotations.records]
 
     def filter_data(self) -> list[dict]:
@@ -185,7 +209,3 @@ class CountedImages(_FormatDataset):
 def _highest_first(images: list[dict]) -> list[dict]:
     """A table's own order may hold a pattern, such as empty controls first or in every second row."""
     return sorted(images, key=lambda image: -image["gt_count"])
-
-
-def _absolute(root: str, path: str | Path) -> Path:
-    return Path(os.path.abspath(Path(root).expanduser() / Path(path).expanduser()))

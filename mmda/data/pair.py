@@ -1,69 +1,85 @@
-"""A labelled source and an unlabelled target, served together."""
+"""The named streams of images that a method trains on, served together."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 
 from mmengine.dataset import BaseDataset
 
 from mmda.data.cache import SampleCache
-from mmda.data.datasets import ModelLabelledImages
 from mmda.data.sampler import Draw
 from mmda.data.transforms import Steps
+from mmda.errors import InputError
 from mmda.registry import DATASETS
+
+_IMAGE_KEYS = ("img_id", "img_path", "roi_path", "pixels")
+
+NamedSteps = Mapping[str, dict | None]
 
 
 @DATASETS.register_module()
 class DomainPair:
-    """Serves one source image and one target image at a time. Use it with `StreamSampler` and `ViewMaker`.
+    """Serves one image of each of its ``streams`` at a time. Use it with `StreamSampler` and `ViewMaker`.
 
-    Only the paths of the target are read, so its labels cannot reach training. The exception is
-    `ModelLabelledImages`, whose boxes take the place of the teacher's.
+    Each stream is optional, and only a labelled stream's labels are read. Its samples have ``labelled=True``.
+    A stream's config may have ``fixed`` and ``random`` steps of its own, which replace those of the same names.
 
     Args:
-        source: A labelled dataset.
-        target: Any dataset of images, or ``None``.
         fixed: The named steps that give the same result each time, such as loading and resizing.
         random: The named steps that follow, ending with packing.
+        source: A labelled dataset of the old domain.
+        target: Images of the new domain. It is unlabelled, unless its dataset holds a model's predictions.
+        labels: A few labelled images of the new domain.
         cache_dir: Where to keep the results of ``fixed`` while training, so that each image is decoded once.
     """
 
     def __init__(
         self,
         *,
-        source: dict,
-        target: dict | None,
-        fixed: Mapping[str, dict | None],
-        random: Mapping[str, dict | None],
+        fixed: NamedSteps,
+        random: NamedSteps,
+        source: dict | None = None,
+        target: dict | None = None,
+        labels: dict | None = None,
         cache_dir: str | None = None,
     ) -> None:
-        self.source: BaseDataset = DATASETS.build(source)
-        self.streams = [self.source, DATASETS.build(target)] if target else [self.source]
-        self.model_labelled = bool(target) and isinstance(self.streams[1], ModelLabelledImages)
-        self.fixed, self.random = Steps(**fixed), Steps(**random)
-        self.cache = SampleCache(cache_dir, sum(map(len, self.streams))) if cache_dir else None
+        configs = {name: dict(cfg) for name, cfg in dict(source=source, target=target, labels=labels).items() if cfg}
+        if not configs:
+            raise InputError("A DomainPair needs a source, a target or labels.")
+        self.fixed = {name: Steps(**{**fixed, **cfg.pop("fixed", {})}) for name, cfg in configs.items()}
+        self.random = {name: Steps(**{**random, **cfg.pop("random", {})}) for name, cfg in configs.items()}
+        self.streams: dict[str, BaseDataset] = {name: DATASETS.build(cfg) for name, cfg in configs.items()}
+        self.labelled = [
+            name for name, stream in self.streams.items() if name != "target" or getattr(stream, "is_predicted", False)
+        ]
+        sizes = list(map(len, self.streams.values()))
+        self.first_slots = dict(zip(self.streams, accumulate([0, *sizes]), strict=False))
+        self.cache = SampleCache(cache_dir, sum(sizes)) if cache_dir else None
 
     @property
     def metainfo(self) -> dict:
-        return self.source.metainfo
+        """That of the first stream that has classes, or else of the first."""
+        infos = [stream.metainfo for stream in self.streams.values()]
+        return next((info for info in infos if info.get("classes")), infos[0])
 
     def __len__(self) -> int:
-        return max(map(len, self.streams))
+        return sum(map(len, self.streams.values()))
 
     def __getitem__(self, draw: Draw | int) -> dict:
+        """For a `Draw`, a sample of each stream, by name. A plain index goes through the streams one after another
+        and gives one sample, as mmdet's tools for browsing a dataset expect.
+        """
         if isinstance(draw, int):
-            draw = Draw(tuple(draw % len(stream) for stream in self.streams), draw)
-        slots = [draw.indices[0], *(len(self.source) + index for index in draw.indices[1:])]
+            name = next(name for name, first in reversed(self.first_slots.items()) if first <= draw)
+            return self._sample(name, range(len(self.streams[name]))[draw - self.first_slots[name]])
         with draw.seeded():
-            packed = [
-                self.random(self.cache.get(slot, self._load) if self.cache else self._load(slot)) for slot in slots
-            ]
-        if self.model_labelled:
-            packed[1]["data_samples"].set_metainfo(dict(model_labelled=True))
-        domains = dict(zip(("source", "target"), packed, strict=False))
-        return {key: {name: item[key] for name, item in domains.items()} for key in ("inputs", "data_samples")}
+            packed = {name: self._sample(name, index) for name, index in zip(self.streams, draw.indices, strict=True)}
+        return {key: {name: item[key] for name, item in packed.items()} for key in ("inputs", "data_samples")}
 
-    def _load(self, slot: int) -> dict:
-        if slot < len(self.source):
-            return self.fixed(self.source.get_data_info(slot))
-        info = self.streams[1].get_data_info(slot - len(self.source))
-        allowed = ("img_id", "img_path", "roi_path", *(["instances"] if self.model_labelled else []))
-        return self.fixed({key: info[key] for key in allowed if key in info})
+    def _sample(self, name: str, index: int) -> dict:
+        def load(_slot: int = 0) -> dict:
+            info = self.streams[name].get_data_info(index)
+            return self.fixed[name](info if name in self.labelled else {k: info[k] for k in _IMAGE_KEYS if k in info})
+
+        packed = self.random[name](self.cache.get(self.first_slots[name] + index, load) if self.cache else load())
+        packed["data_samples"].set_metainfo(dict(labelled=name in self.labelled))
+        return packed

@@ -38,7 +38,7 @@ class StreamSampler(Sampler[Draw]):
     """
 
     def __init__(self, dataset: Sized, seed: int | None = None) -> None:
-        self.sizes = [len(stream) for stream in getattr(dataset, "streams", [dataset])]
+        self.sizes = [len(stream) for stream in getattr(dataset, "streams", {"": dataset}).values()]
         self.seed = sync_random_seed() if seed is None else seed
         self.rank, self.world_size = get_dist_info()
         self.start = 0

@@ -19,8 +19,11 @@ def summarise(annotations: Annotations) -> dict[str, Any]:
     summary["commonest_sizes"] = dict(sizes.most_common(3))
     if any(per_image):
         summary["objects_per_image"] = _spread(per_image)
+    by_class: Counter[str] = Counter(box.name for box in boxes)
+    for record in records:
+        by_class.update(record.class_counts or [point.name for point in record.points if point.name])
+    summary["classes"] = dict.fromkeys(annotations.classes, 0) | {name: _tidy(n) for name, n in by_class.items()}
     if boxes:
-        summary["classes"] = dict.fromkeys(annotations.classes, 0) | Counter(box.name for box in boxes)
         summary["box_side_in_pixels"] = _spread(
             [round(math.sqrt(abs((b.x2 - b.x1) * (b.y2 - b.y1))), 1) for b in boxes if math.isfinite(sum(b[1:5]))]
         )

@@ -1,5 +1,8 @@
 """General pipeline steps. As in mmdet, ``results["img"]`` is a BGR array of shape ``(H, W, 3)``."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import cv2
 from mmcv.transforms import BaseTransform
 from mmengine.dataset import Compose
@@ -10,17 +13,31 @@ from mmda.registry import TRANSFORMS
 
 @TRANSFORMS.register_module()
 class Steps(Compose):
-    """Transforms with names, so that a child config can change one by path or remove it with ``None``."""
+    """Transforms with names, so that a child config can change one by path or remove it with ``None``.
+
+    They run in their order, except that ``pack`` is last: a step that a child config adds still gets the image.
+    """
 
     def __init__(self, **steps: dict | None) -> None:
-        super().__init__([step for step in steps.values() if step])
+        super().__init__([steps[name] for name in sorted(steps, key=lambda name: name == "pack") if steps[name]])
 
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Like ``LoadImageFromFile``, for every kind of file that `read_image` takes."""
+    """Like ``LoadImageFromFile``, for every kind of file that `ImageReader` takes.
+
+    Args:
+        pixels: The reader's settings, for samples that do not bring those of their dataset.
+    """
+
+    def __init__(self, pixels: Mapping[str, Any] | None = None) -> None:
+        self.pixels = pixels
 
     def transform(self, results: dict) -> dict:
-        results["img"] = cv2.cvtColor(read_image(results["img_path"]), cv2.COLOR_RGB2BGR)
-        results["img_shape"] = results["ori_shape"] = results["img"].shape[:2]
+        if "rgb" in results:  # `Predictor` decodes for itself.
+            rgb = results.pop("rgb")
+        else:
+            rgb = read_image(results["img_path"], results.get("pixels", self.pixels))
+        results["img"] = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+        results["img_shape"] = results["ori_shape"] = rgb.shape[:2]
         return results

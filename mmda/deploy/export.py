@@ -1,52 +1,105 @@
 """A trained model as files for other programs."""
 
+import os
+import shutil
+import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from mmda.compat.old_torch import HAS_ONNX_EXPORT
-from mmda.deploy.trained import EXPORTED_WEIGHTS, Trained, load_trained
+from mmda.deploy.loading import EXPORTED_WEIGHTS, load_trained
+from mmda.deploy.trained import Trained
+from mmda.destinations import Destinations
+from mmda.detection import TransformersDetector
 from mmda.engine.checkpoints import save_weights
 from mmda.engine.config import config_text
-from mmda.engine.workdir import CONFIG
+from mmda.engine.workdir import CONFIG, WEIGHTS
 from mmda.errors import InputError
 from mmda.files import write_text
 
 ONNX = "model.onnx"
+_HUGGING_FACE_FILES = ("config.json", "preprocessor_config.json", EXPORTED_WEIGHTS)
 
 
-def export(run: Path, out: Path, onnx: bool = True) -> list[Path]:
-    """Write a config, the weights as safetensors, and an ONNX graph that onnxruntime has been checked on."""
-    files = [out / name for name in (CONFIG, EXPORTED_WEIGHTS, *([ONNX] if onnx else []))]
-    if taken := [str(file) for file in files if file.exists()]:
-        raise InputError(f"{', '.join(taken)} already exists. Choose another --out.")
-    if onnx and not (HAS_ONNX_EXPORT and find_spec("onnxruntime") and find_spec("onnxscript")):
+def export(
+    model: str | os.PathLike,
+    out: Path,
+    *,
+    weights: Path | None = None,
+    onnx: bool | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write a model for the library that it came from, and as an ONNX graph that onnxruntime has been checked on.
+
+    ``onnx=None`` writes the graph for the networks that it covers, and says so for the others.
+    """
+    trained = load_trained(model, weights)
+    is_hugging_face = isinstance(trained.network, TransformersDetector)
+    names = list(_HUGGING_FACE_FILES) if is_hugging_face else [CONFIG, EXPORTED_WEIGHTS]
+    names += [WEIGHTS] * (trained.task == "detect" and not is_hugging_face)  # mmdet alone reads no safetensors.
+    names += [ONNX] * (onnx is not False and _can_write_onnx(trained, required=bool(onnx)))
+    # A file of an earlier export that this one does not write would be taken for a part of it.
+    others = [out / name for name in (*_HUGGING_FACE_FILES, CONFIG, WEIGHTS, ONNX) if name not in names]
+    stale = [path for path in others if path.exists()]
+    destinations = Destinations("export", overwrite, trained.files)
+    destinations.check(*(out / name for name in names), *stale)
+
+    with tempfile.TemporaryDirectory() as folder:
+        _write(trained, names, Path(folder))
+        for name in names:
+            with destinations.writing(out / name) as partial:
+                shutil.copyfile(Path(folder, name), partial)
+    for path in stale:
+        path.unlink()
+    return [out / name for name in names]
+
+
+def _can_write_onnx(trained: Trained, required: bool) -> bool:
+    if not (HAS_ONNX_EXPORT and find_spec("onnxruntime") and find_spec("onnxscript")):
         raise InputError("ONNX export needs torch 2.6 or later, onnxscript and onnxruntime. Add --no-onnx.")
-    trained = load_trained(run)
-    if onnx:
-        from mmda.deploy.onnx import write_onnx  # An install with --no-deps may have no onnxruntime.
+    from mmda.deploy.onnx import COVERAGE, is_covered  # An install with --no-deps may have no onnxruntime.
 
-        write_onnx(trained, out / ONNX)
-    meta = dict(dataset_meta=dict(classes=trained.classes, palette="random")) if trained.classes else {}
-    save_weights(trained.network, meta, out / EXPORTED_WEIGHTS)
-    write_text(out / CONFIG, config_text(_exported_config(trained)))
-    return files
+    if not is_covered(trained):
+        if required:
+            raise InputError(COVERAGE)
+        print(f"{COVERAGE} This export has no {ONNX}.", file=sys.stderr)
+    return is_covered(trained)
+
+
+def _write(trained: Trained, names: list[str], folder: Path) -> None:
+    meta: dict[str, Any] = dict(task=trained.task, pixels=trained.pixels, smoke=trained.is_smoke)
+    if CONFIG not in names:
+        from mmda.deploy.hugging_face import save_hugging_face
+
+        return save_hugging_face(trained, meta, folder)
+    if ONNX in names:
+        from mmda.deploy.onnx import write_onnx
+
+        write_onnx(trained, folder / ONNX)
+    if trained.task == "detect":
+        meta["dataset_meta"] = dict(classes=trained.classes, palette="random")
+    for name in {EXPORTED_WEIGHTS, WEIGHTS} & set(names):
+        save_weights(trained.network, meta, folder / name)
+    write_text(folder / CONFIG, config_text(_exported_config(trained)))
 
 
 def _exported_config(trained: Trained) -> dict[str, Any]:
-    entries = dict(
-        custom_imports=dict(imports=["mmda.registry"]), model=trained.model_cfg, predict_pipeline=trained.pipeline
-    )
-    if not trained.classes:
+    imports = dict(imports=["mmda.registry"])
+    entries = dict(custom_imports=imports, model=trained.model_cfg, predict_pipeline=trained.pipeline)
+    if trained.task == "count":
         return entries
     # What DetInferencer reads: a stock detector, and a test set whose pipeline starts with mmdet's loader.
-    stock = trained.model_cfg["type"].replace("mmda.BatchedFasterRCNN", "FasterRCNN")
-    pipeline = [dict(type="LoadImageFromFile"), *trained.pipeline[1:]]
+    stock = dict(trained.model_cfg, type=trained.model_cfg["type"].replace("mmda.BatchedFasterRCNN", "FasterRCNN"))
+    reread = [dict(type="mmda.LoadImage", pixels=trained.pixels)] if trained.pixels else []  # mmdet's keeps 8 bits.
+    pipeline = [dict(type="LoadImageFromFile"), *reread, *trained.pipeline[1:]]
     dataset = dict(type="BaseDetDataset", metainfo=dict(classes=trained.classes), pipeline=pipeline)
     return dict(
         entries,
+        custom_imports=dict(imports, allow_failed_imports="'mmda." not in repr([stock, pipeline])),
         default_scope="mmdet",
-        model=dict(trained.model_cfg, type=stock),
+        model=stock,
         test_dataloader=dict(dataset=dataset),
         visualizer=dict(type="DetLocalVisualizer", name="visualizer"),
     )

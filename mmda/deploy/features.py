@@ -8,21 +8,22 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from mmda.data.images import read_image
+from mmda.data.images import ImageReader
 from mmda.engine.pretrained import load_pretrained
 
 _BATCH = 16
 
 
 @torch.no_grad()
-def imagenet_features(paths: Sequence[str], pretrained: str) -> Tensor:
+def imagenet_features(paths: Sequence[str], read: ImageReader, pretrained: str) -> Tensor:
     """``(N, 512)``, from a ResNet-18 with the weights ``pretrained``."""
     network = timm.create_model("resnet18", num_classes=0).eval()
     load_pretrained(network, pretrained)
-    return torch.cat([network(_normalised(paths[start : start + _BATCH])) for start in range(0, len(paths), _BATCH)])
+    batches = (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH))
+    return torch.cat([network(_normalised(batch, read)) for batch in batches])
 
 
-def _normalised(paths: Sequence[str]) -> Tensor:
-    pixels = np.stack([np.asarray(Image.fromarray(read_image(path)).resize((224, 224))) for path in paths]) / 255
+def _normalised(paths: Sequence[str], read: ImageReader) -> Tensor:
+    pixels = np.stack([np.asarray(Image.fromarray(read(path)).resize((224, 224))) for path in paths]) / 255
     normalised = (pixels - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     return torch.from_numpy(normalised).permute(0, 3, 1, 2).float()

@@ -1,8 +1,10 @@
-"""ONNX graphs. Each takes ``image``: one resized RGB image, ``(H, W, 3)`` uint8."""
+"""ONNX graphs. Each takes ``image``: one resized RGB image, ``(H, W, 3)`` uint8.
+
+A model of deep or multi-channel images takes their own values instead, ``(H, W, C)`` float32, and scales them itself.
+"""
 
 import json
 import logging
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from torch import Tensor, nn
 from torchvision.ops import nms, roi_align
 
 from mmda.counting import ImageRegressor
+from mmda.data.images.intensity import colour_mix, to_rgb
 from mmda.deploy.trained import Trained
 from mmda.detection import BatchedFasterRCNN
 from mmda.detection.batched import roi, rpn
@@ -25,13 +28,28 @@ from mmda.errors import InputError
 from mmda.files import atomic
 from mmda.ops.stretch import stretch_terms
 
+COVERAGE = "ONNX export covers plain Faster R-CNN and ImageRegressor, with a Resize step."
+
 
 class _Graph(nn.Module):
     outputs: tuple[str, ...]
 
-    def __init__(self, network: Any) -> None:
+    ranges: Tensor | None
+    mix: Tensor
+
+    def __init__(self, trained: Trained) -> None:
         super().__init__()
-        self.network = network
+        self.network, ranges = trained.network, _ranges(trained)
+        self.register_buffer("ranges", torch.tensor(ranges) if ranges else None)
+        self.register_buffer("mix", torch.from_numpy(colour_mix(len(ranges) or 3)))
+
+    def rgb(self, image: Tensor) -> Tensor:
+        """``(1, 3, H, W)`` in 0 to 255, as `to_rgb` makes it."""
+        if self.ranges is not None:
+            low, high = self.ranges.T
+            levels = ((image.where(image == image, low) - low) * (255 / (high - low))).clamp(0, 255)
+            image = (levels @ self.mix).round()
+        return image.permute(2, 0, 1)[None].float()
 
     def normalised(self, pixels: Tensor) -> Tensor:
         preprocessor = self.network.data_preprocessor
@@ -42,12 +60,12 @@ class _Graph(nn.Module):
 class _Counter(_Graph):
     outputs = ("count",)
 
-    def __init__(self, network: ImageRegressor, stretch: dict | None) -> None:
-        super().__init__(network)
-        self.stretch = stretch
+    def __init__(self, trained: Trained) -> None:
+        super().__init__(trained)
+        self.stretch = trained.steps.get("StretchContrast")
 
     def forward(self, image: Tensor) -> tuple[Tensor]:
-        pixels = image.permute(2, 0, 1)[None].float()
+        pixels = self.rgb(image)
         if self.stretch:
             axes = (1, 2, 3) if self.stretch.get("together") else (2, 3)
             low, high = pixels.amin(axes, keepdim=True), pixels.amax(axes, keepdim=True)
@@ -63,9 +81,7 @@ class _Detector(_Graph):
         network, (height, width, _) = self.network, image.shape
         divisor, roi_head = network.data_preprocessor.pad_size_divisor, network.roi_head
         padding = [(side + divisor - 1) // divisor * divisor - side for side in (width, height)]
-        features = network.extract_feat(
-            F.pad(self.normalised(image.permute(2, 0, 1)[None].float()), (0, padding[0], 0, padding[1]))
-        )
+        features = network.extract_feat(F.pad(self.normalised(self.rgb(image)), (0, padding[0], 0, padding[1])))
         sizes = torch.stack([torch.full((1, 1), side, dtype=torch.float32) for side in (width, height)], -1)
 
         cfg = network.test_cfg.rpn
@@ -93,17 +109,19 @@ def _suppressed(boxes: Tensor, scores: Tensor, groups: Tensor, floor: float, cfg
     return boxes[kept], scores[kept], groups[kept]
 
 
+def is_covered(trained: Trained) -> bool:
+    is_plain = isinstance(trained.network, BatchedFasterRCNN) and not trained.network.uncovered
+    return "Resize" in trained.steps and (is_plain or isinstance(trained.network, ImageRegressor))
+
+
+def _ranges(trained: Trained) -> list[list[float]]:
+    """Each channel's range, for the commonest kind of the model's images. Empty for ordinary 8-bit ones."""
+    return next(iter((trained.pixels or {}).get("ranges", {}).values()), [])
+
+
 def write_onnx(trained: Trained, path: Path) -> None:
     """Export, and keep the file only if onnxruntime agrees with the network on images of several shapes."""
-    network = trained.network
-    steps = {step["type"].split(".")[-1]: step for step in _flattened(trained.pipeline)}
-    if "Resize" in steps and isinstance(network, ImageRegressor):
-        graph: _Graph = _Counter(network, steps.get("StretchContrast"))
-    elif "Resize" in steps and isinstance(network, BatchedFasterRCNN) and not network.uncovered:
-        graph = _Detector(network)
-    else:
-        raise InputError("ONNX export covers plain Faster R-CNN and ImageRegressor, with a Resize step. Add --no-onnx.")
-    examples = _examples(trained, steps["Resize"])
+    graph, examples = (_Detector if trained.task == "detect" else _Counter)(trained), _examples(trained)
     free = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), atomic(path) as partial:
@@ -113,12 +131,13 @@ def write_onnx(trained: Trained, path: Path) -> None:
             (torch.from_numpy(examples[0][0]),),
             input_names=["image"],
             output_names=list(graph.outputs),
-            dynamic_shapes=(free,) if trained.classes else None,
+            dynamic_shapes=(free,) if trained.task == "detect" else None,
             dynamo=True,
             verbose=False,
         )
         assert program is not None
-        program.model.metadata_props.update(classes=json.dumps(trained.classes), resize=json.dumps(steps["Resize"]))
+        facts = dict(classes=trained.classes, resize=trained.steps["Resize"], pixels=trained.pixels or {})
+        program.model.metadata_props.update({key: json.dumps(value) for key, value in facts.items()})
         for node in program.model.graph:
             node.metadata_props.clear()  # Stack traces, with this machine's paths.
         partial.write_bytes(program.model_proto.SerializeToString())
@@ -128,27 +147,20 @@ def write_onnx(trained: Trained, path: Path) -> None:
                 raise InputError("The ONNX graph disagrees with the model, so it was not written. Add --no-onnx.")
 
 
-def _flattened(steps: list[dict]) -> list[dict]:
-    nested = (
-        [part for part in step.values() if isinstance(part, dict)] if step["type"].endswith("Steps") else [step]
-        for step in steps
-    )
-    return [step for group in nested for step in group]
-
-
 @torch.no_grad()
-def _examples(trained: Trained, resize: dict) -> list[tuple[np.ndarray, Any]]:
+def _examples(trained: Trained) -> list[tuple[np.ndarray, Any]]:
     """Resized images, each with what the network makes of it through its own pipeline."""
-    examples = []
-    with tempfile.TemporaryDirectory() as folder, DefaultScope.overwrite_default_scope("mmda"):
-        file = Path(folder, "example.png")
-        for size in ((640, 430), (370, 500)):
-            coarse = np.random.default_rng(0).integers(256, size=(24, 24, 3), dtype=np.uint8)
-            Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC).save(file)
-            resized = Compose([dict(type="mmda.LoadImage"), resize])(dict(img_path=str(file)))
-            packed = Compose(trained.pipeline)(dict(img_path=str(file)))
-            packed["data_samples"].set_metainfo(dict(scale_factor=(1.0, 1.0)))
-            examples.append((resized["img"][..., ::-1].copy(), trained.network.test_step(pseudo_collate([packed]))[0]))
+    examples, ranges = [], np.array(_ranges(trained), np.float32)
+    with DefaultScope.overwrite_default_scope("mmda"):
+        resize, pipeline = Compose([trained.steps["Resize"]]), Compose(trained.pipeline)
+    for shape in ((430, 640, 3), (500, 370, 3)):
+        size = resize(dict(img=np.zeros(shape, np.uint8)))["img"].shape[1::-1]
+        coarse = np.random.default_rng(0).integers(256, size=(len(ranges) or 3, 24, 24), dtype=np.uint8)
+        image = np.dstack([np.array(Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC)) for plane in coarse])
+        if len(ranges):
+            image = ranges[:, 0] + image / np.float32(255) * (ranges[:, 1] - ranges[:, 0])
+        packed = pipeline(dict(img_path="example", rgb=to_rgb(image, ranges.tolist()) if len(ranges) else image))
+        examples.append((image, trained.network.test_step(pseudo_collate([packed]))[0]))
     return examples
 
 

@@ -4,32 +4,14 @@ import csv
 import io
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mmda.data.formats import table
-from mmda.data.formats.text import read_json
-from mmda.data.images import read_image
 from mmda.deploy.predictor import Prediction
-from mmda.errors import InputError
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c564b", "#7f3fbf", "#6b8e23", "#444444")
 DRAWN_SCORE = 0.5
-
-
-def holds_labels(path: Path) -> bool:
-    """Whether a file has boxes without scores, or counts as round as people write them."""
-    if not path.is_file():
-        return False
-    with suppress(InputError, KeyError, TypeError):
-        return any("score" not in box for box in read_json(path)["annotations"])
-    with suppress(InputError):
-        counts = [record.objects for record in table.read(path).records]
-        return any(counts) and all(count in (round(count), float(f"{count:.3g}")) for count in counts)
-    return False
 
 
 def coco_text(predictions: Mapping[str, Prediction], classes: Sequence[str]) -> str:
@@ -43,7 +25,9 @@ def coco_text(predictions: Mapping[str, Prediction], classes: Sequence[str]) -> 
             ids = dict(id=len(annotations) + 1, image_id=image_id, category_id=category_ids[name])
             annotations.append(dict(ids, bbox=bbox, area=round(bbox[2] * bbox[3], 2), iscrowd=0, score=round(score, 5)))
     categories = [dict(id=number, name=name) for name, number in category_ids.items()]
-    return json.dumps(dict(info={}, images=images, categories=categories, annotations=annotations))
+    return json.dumps(
+        dict(info=dict(orientation="upright"), images=images, categories=categories, annotations=annotations)
+    )
 
 
 def counts_text(predictions: Mapping[str, Prediction], intervals: bool) -> str:
@@ -60,9 +44,11 @@ def table_text(columns: Sequence[str], by_image: Mapping[str, Sequence[str]]) ->
     return text.getvalue()
 
 
-def drawn(prediction: Prediction, classes: Sequence[str], longest_side: int | None = None) -> Image.Image:
-    """The image with its count and the map of it, or with its boxes that score at least `DRAWN_SCORE`."""
-    image = Image.fromarray(read_image(prediction.path))
+def drawn(
+    prediction: Prediction, pixels: np.ndarray, classes: Sequence[str], longest_side: int | None = None
+) -> Image.Image:
+    """The image's ``pixels`` with its count and the map of it, or with its boxes that score at least `DRAWN_SCORE`."""
+    image = Image.fromarray(pixels)
     if longest_side:
         image.thumbnail((longest_side, longest_side))
     if prediction.count_map:

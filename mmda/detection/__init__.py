@@ -1,32 +1,40 @@
 """Object detection with no target labels. Importing this registers its parts."""
 
-from mmda.detection.backbones import TimmPyramid
+from mmda.detection.backbones import FoundationFusion, TimmPyramid
 from mmda.detection.batched.faster_rcnn import BatchedFasterRCNN
+from mmda.detection.crops import CropAroundObject
 from mmda.detection.detector import DomainAdaptiveDetector
 from mmda.detection.fcos import ConsistentFCOSHead
 from mmda.detection.heads import ConsistentBBoxHead, LastLevel
+from mmda.detection.hugging_face import TransformersDetector
 from mmda.detection.metric import AP50Metric
 from mmda.detection.objectives.adversarial import AdversarialFeatureLoss
 from mmda.detection.objectives.contrastive import ObjectContrastiveLoss
 from mmda.detection.objectives.distillation import DistillationLoss
 from mmda.detection.objectives.pseudo_label import PseudoLabelLoss
+from mmda.detection.objectives.supervised import SupervisedLoss
 from mmda.detection.selection import TeacherSelectionHook
 from mmda.detection.teacher import TeacherEMAHook
-from mmda.detection.thresholds import AdaptiveThreshold
+from mmda.detection.thresholds import AdaptiveThreshold, BoundedThreshold
 
 __all__ = [
     "AP50Metric",
     "AdaptiveThreshold",
     "AdversarialFeatureLoss",
     "BatchedFasterRCNN",
+    "BoundedThreshold",
     "ConsistentBBoxHead",
     "ConsistentFCOSHead",
+    "CropAroundObject",
     "DistillationLoss",
     "DomainAdaptiveDetector",
+    "FoundationFusion",
     "LastLevel",
     "ObjectContrastiveLoss",
     "PseudoLabelLoss",
+    "SupervisedLoss",
     "TeacherEMAHook",
     "TeacherSelectionHook",
     "TimmPyramid",
+    "TransformersDetector",
 ]

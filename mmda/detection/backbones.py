@@ -1,10 +1,11 @@
-"""Any timm network as a detector's backbone."""
+"""Backbones made of timm's networks."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import timm
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -58,3 +59,43 @@ class TimmPyramid(nn.Module):
             size = tuple(-(-side // stride) for side in images.shape[2:])
             maps.append(level if level.shape[2:] == size else F.interpolate(level, size, mode="bilinear"))
         return tuple(maps)
+
+
+@MODELS.register_module()
+class FoundationFusion(nn.Module):
+    """A convolutional network whose last map, at stride 16, is joined by the tokens of a frozen vision transformer.
+
+    The transformer sees the image resized so that it has one token for each cell of that map. The outputs are the
+    convolutional maps, the last with the tokens as further channels, and that one again at half its size.
+
+    Args:
+        conv: An mmdet backbone. The detector's ``pretrained`` names its weights.
+        transformer: The arguments of ``timm.create_model``.
+        foundation: The transformer's weights, a file or a Hugging Face repository. They are loaded with ``pretrained``.
+    """
+
+    def __init__(self, conv: dict, transformer: dict, foundation: str) -> None:
+        super().__init__()
+        self.conv, self.foundation = MODELS.build(conv), foundation
+        self.transformer: Any = timm.create_model(**transformer, num_classes=0).requires_grad_(False)
+
+    def pretrained_parts(self, source: str) -> dict[str, tuple[nn.Module, str]]:
+        """Each part and its weights, by the config entry that names them."""
+        return dict(pretrained=(self.conv, source), foundation=(self.transformer, self.foundation))
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        *fine, coarse = self.conv(images)
+        fused = torch.cat([coarse, self._tokens(images, *coarse.shape[2:]).to(coarse.dtype)], 1)
+        return *fine, fused, F.avg_pool2d(fused, 2)
+
+    @torch.no_grad()
+    def _tokens(self, images: Tensor, rows: int, columns: int) -> Tensor:
+        """``(B, D, rows, columns)``. timm's own resampling of positions is antialiased, which ONNX cannot follow."""
+        vit = self.transformer
+        (patch, _), grid = vit.patch_embed.patch_size, vit.patch_embed.grid_size
+        patches = vit.patch_embed.proj(F.interpolate(images, (patch * rows, patch * columns), mode="bilinear"))
+        positions = vit.pos_embed[:, 1:].unflatten(1, grid).permute(0, 3, 1, 2)
+        patches = patches + F.interpolate(positions, (rows, columns), mode="bicubic")
+        summary = (vit.cls_token + vit.pos_embed[:, :1]).expand(images.shape[0], -1, -1)
+        tokens = vit.norm(vit.blocks(torch.cat([summary, patches.flatten(2).transpose(1, 2)], 1)))
+        return tokens[:, 1:].reshape(images.shape[0], rows, columns, -1).permute(0, 3, 1, 2)

@@ -1,26 +1,45 @@
-"""Choosing a detector, an image size and a schedule for a user's data. The rules read only the source's labels."""
+"""Choosing a detector, an image size and a schedule for a user's data. The rules read only the training labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from mmda.data.annotations import Record, median_side
+from mmda.ops.histograms import otsu_split
+
+ZOOM = (0.55, 1.6)
+_BINS = 50
+_CUT_LIMITS = (0.3, 0.7)
 
 
-def recipe_for(source: Sequence[Record], on_gpu: bool) -> tuple[str, str, dict[str, Any]]:
-    """The detector's and the schedule's base configs, and the settings to lay over them."""
-    longest = median_side(source)
+def recipe_for(labelled: Sequence[Record], network: str, on_gpu: bool) -> tuple[str, dict[str, Any]]:
+    """The detector's base config, and the settings to lay over it and over the laptop schedule."""
+    longest = median_side(labelled)
     # Large enough that nine boxes in ten are 16 pixels across, the smallest anchor, as far as the device allows.
-    shares = [np.sqrt((b.x2 - b.x1) * (b.y2 - b.y1)) / max(r.size) for r in source if r.size for b in r.boxes]
+    shares = [np.sqrt((b.x2 - b.x1) * (b.y2 - b.y1)) / max(r.size) for r in labelled if r.size for b in r.boxes]
     needed = min(16 / float(np.percentile(shares or [1], 10)), 1.5 * longest)
     usual, most = (800, 1333) if on_gpu else (320, 800)
     side = 32 * round(np.clip(max(min(longest, usual), needed), 128, most) / 32)
 
+    settings: dict[str, Any] = dict(image_scale=(side, side))
+    if (crowd := int(max(record.objects for record in labelled))) > 100:
+        proposals = dict(nms_pre=max(3 * crowd, 1000), max_per_img=max(3 * crowd, 1000))
+        test_cfg = dict(rpn=proposals, rcnn=dict(max_per_img=2 * crowd))
+        settings["detector"] = dict(train_cfg=dict(rpn_proposal=proposals), test_cfg=test_cfg)
+    if network == "resnet":
+        return f"detectors/faster-rcnn_{'r50-fpn' if on_gpu else 'r18'}", settings | _resnet_schedule(
+            len(labelled), on_gpu
+        )
+    settings |= _short_schedule(len(labelled), on_gpu, rates=(1e-3, 4e-4), backbone_share=0.3)
+    return "detectors/faster-rcnn_r18-dinov2-s", settings | _crop(labelled, side, 640 if on_gpu else 352)
+
+
+def _resnet_schedule(images: int, on_gpu: bool) -> dict[str, Any]:
     batch, passes, fewest, most = (8, 30, 1000, 20_000) if on_gpu else (4, 3, 300, 2000)
-    iterations = int(np.clip(round(passes * len(source) / batch, -2), fewest, most))
+    iterations = int(np.clip(round(passes * images / batch, -2), fewest, most))
     settings: dict[str, Any] = dict(
-        image_scale=(side, side),
         batch_size=batch,
         ema_decay=round(1 - 3 / iterations, 5),
         train_cfg=dict(max_iters=iterations * 5 // 3),
@@ -30,8 +49,56 @@ def recipe_for(source: Sequence[Record], on_gpu: bool) -> tuple[str, str, dict[s
         gentle = dict(optimizer=dict(lr=1e-4))  # The larger network needs a lower rate.
         settings |= dict(num_workers=8, optim_wrapper=gentle, default_hooks=dict(checkpoint=dict(interval=1000)))
         settings["stages"]["burn_in"]["optim_wrapper"] = gentle
-    if (crowd := int(max(record.objects for record in source))) > 100:
-        proposals = dict(nms_pre=max(3 * crowd, 1000), max_per_img=max(3 * crowd, 1000))
-        test_cfg = dict(rpn=proposals, rcnn=dict(max_per_img=2 * crowd))
-        settings["detector"] = dict(train_cfg=dict(rpn_proposal=proposals), test_cfg=test_cfg)
-    return f"detectors/faster-rcnn_{'r50-fpn' if on_gpu else 'r18'}", "runtime/detection_laptop", settings
+    return settings
+
+
+def _short_schedule(images: int, on_gpu: bool, rates: tuple[float, float], backbone_share: float) -> dict[str, Any]:
+    """For features that are good from the start. ``rates`` are those of the burn-in and of adaptation.
+
+    The backbone learns at ``backbone_share`` of them.
+    """
+    batch, passes, fewest, most = (8, 15, 1000, 10_000) if on_gpu else (4, 3, 400, 800)
+    iterations = int(np.clip(round(passes * images / batch, -2), fewest, most))
+    burn_in, adapt = (dict[str, Any](optim_wrapper=dict(optimizer=dict(lr=rate))) for rate in rates)
+    adapt["optim_wrapper"]["paramwise_cfg"] = dict(custom_keys=dict(backbone=dict(lr_mult=backbone_share)))
+    return dict(
+        adapt,
+        batch_size=batch,
+        ema_decay=round(1 - 8 / iterations, 5),
+        teacher_checks=4,
+        train_cfg=dict(max_iters=iterations // 2),
+        stages=dict(burn_in=dict(burn_in, train_cfg=dict(max_iters=iterations))),
+        **(dict(num_workers=8, default_hooks=dict(checkpoint=dict(interval=1000))) if on_gpu else {}),
+    )
+
+
+def _crop(labelled: Sequence[Record], side: int, least: int) -> dict[str, Any]:
+    """Crops of at least ``least`` pixels that hold nearly all objects with room to spare, if those are a saving."""
+    shares = [max(b.x2 - b.x1, b.y2 - b.y1) / max(r.size) for r in labelled if r.size for b in r.boxes]
+    crop = max(32 * round(1.3 * side * float(np.percentile(shares or [0], 95)) / 32), least)
+    step = dict(type="mmda.CropAroundObject", side=crop)
+    return dict(train_dataloader=dict(dataset=dict(random=dict(crop=step)))) if crop < side else {}
+
+
+def tuning_settings(network: Mapping[str, Any], labelled: Sequence[Record], on_gpu: bool) -> dict[str, Any]:
+    """A schedule for a trained detector. ``network`` has its ``detector``, ``image_scale`` and ``resize``."""
+    detector, (short, long) = network["detector"], sorted(network["image_scale"])
+    is_transformer = "decoder" in detector or "config" in detector
+    is_own = "FoundationFusion" in repr(detector["backbone"]) if "backbone" in detector else False
+    rate = 3e-5 if is_transformer else 4e-4 if is_own else 1e-4
+    settings = _short_schedule(len(labelled), on_gpu, rates=(rate, rate), backbone_share=0.3)
+    settings["stages"]["burn_in"]["train_cfg"] = settings["train_cfg"]
+    if is_transformer:
+        settings["optim_wrapper"]["clip_grad"] = dict(max_norm=0.1)
+    if network["resize"]["keep_ratio"]:
+        settings |= _crop(
+            labelled, min(long, 2 * short), 352 if is_own and not on_gpu else 32 * round(0.8 * short / 32)
+        )
+    return settings | dict(model=dict(frozen_norm=True))
+
+
+def label_cut(predicted: Sequence[Record]) -> float | None:
+    """The score that best splits a model's boxes into a low and a high group, or ``None`` if no box reaches it."""
+    scores = torch.tensor([box.score for record in predicted for box in record.boxes], dtype=torch.float32)
+    cut = round(float((otsu_split(scores.histc(_BINS, 0, 1)[None])[0] / _BINS).clamp(*_CUT_LIMITS)), 2)
+    return cut if (scores >= cut).any() else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,9 +12,10 @@ from mmdet.structures import DetDataSample, SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmda.detection.ignored import has_ignored, with_ignored_blanked
 from mmda.engine.precision import arithmetic, to_fp32
 from mmda.errors import InputError
-from mmda.ops.boxes import clip, mostly_visible, project_boxes
+from mmda.ops.boxes import clip, mostly_visible, overlaps_any, project_boxes
 from mmda.ops.transfer import upload
 from mmda.patching import replaced
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 SOURCE, WEAK, STRONG = "sup", "unsup_teacher", "unsup_student"
 SOURCE_WEAK = "sup_weak"
 """An optional second view of the source."""
+LABELS = "labels"
+"""The view of the few labelled target images."""
 
 
 class Features(NamedTuple):
@@ -32,7 +36,7 @@ class Features(NamedTuple):
 
 
 class PseudoLabels(NamedTuple):
-    """The teacher's confident boxes in a batch, or those of `ModelLabelledImages`, image after image."""
+    """The teacher's confident boxes in a batch, or those that a model-labelled target brings, image after image."""
 
     images: Tensor
     boxes: Tensor
@@ -42,6 +46,8 @@ class PseudoLabels(NamedTuple):
     labels: Tensor
     scores: Tensor
     counts: list[int]
+    uncertain: list[Tensor] | None = None
+    """For each image, the boxes of the strong view that are neither labels nor background."""
 
 
 class Step:
@@ -66,8 +72,10 @@ class Step:
     def student_losses(self, view: str, samples: SampleList) -> dict[str, Tensor]:
         """The detector's own losses on a view, against the labels of ``samples``."""
         student = self.model.student
-        maps = self.features(student, view).for_heads
-        with replaced(student, "extract_feat", lambda _: maps):
+        if not getattr(student, "skips_ignored_boxes", False) and any(map(has_ignored, samples)):
+            self.inputs[view] = with_ignored_blanked(self.inputs[view], samples)
+            self._features.pop((student, view), None)
+        with self._sharing_features(student, view):
             losses = student.loss(self.inputs[view], samples)
         return {
             key: torch.stack(value).sum() if isinstance(value, list) else value
@@ -75,9 +83,16 @@ class Step:
             if "loss" in key
         }
 
+    def _sharing_features(self, network: Any, view: str) -> AbstractContextManager:
+        """Within this context, a detector that is made of a backbone and heads takes its maps from `features`."""
+        if not hasattr(network, "backbone"):
+            return nullcontext()
+        maps = self.features(network, view).for_heads
+        return replaced(network, "extract_feat", lambda _: maps)
+
     @cached_property
     def pseudo_labels(self) -> PseudoLabels:
-        from_file = self.samples.get(WEAK) and self.samples[WEAK][0].get("model_labelled")
+        from_file = self.samples.get(WEAK) and self.samples[WEAK][0].get("labelled")
         found = [sample.gt_instances for sample in self.samples[WEAK]] if from_file else self._teachers_boxes()
         boxes, labels = (torch.cat([part[key] for part in found]) for key in ("bboxes", "labels"))
         scores = boxes.new_ones(len(boxes)) if from_file else torch.cat([part.scores for part in found])
@@ -88,28 +103,36 @@ class Step:
         sizes = upload([sample.img_shape[1::-1] for sample in self.samples[STRONG]], matrices)[images]
         whole = project_boxes(boxes, matrices)
         projected = clip(whole, sizes)
-        (kept,) = (mostly_visible(whole, projected) & (scores > threshold)).nonzero(as_tuple=True)
+        is_visible, uncertain = mostly_visible(whole, projected), None
+        (kept,) = (is_visible & (scores > threshold)).nonzero(as_tuple=True)
+        if self.model.uncertain_above is not None:
+            unsure = is_visible & (scores > self.model.uncertain_above) & (scores <= threshold)
+            unsure &= ~overlaps_any(projected, images, projected[kept], images[kept])
+            (rows,) = unsure.nonzero(as_tuple=True)
+            uncertain = list(projected[rows].split(np.bincount(images[rows].tolist(), minlength=len(found)).tolist()))
         images, labels = images[kept], labels[kept]
         if self.model.label_noise:
             noisy = torch.rand(len(labels), device=labels.device) < self.model.label_noise
             labels = torch.randint_like(labels, self.model.num_classes).where(noisy, labels)
         counts = np.bincount(images.tolist(), minlength=len(found)).tolist()
-        return PseudoLabels(images, projected[kept], boxes[kept].float(), labels, scores[kept], counts)
+        return PseudoLabels(images, projected[kept], boxes[kept].float(), labels, scores[kept], counts, uncertain)
 
     def pseudo_labelled_samples(self) -> SampleList:
         """The samples of the strong view, with the pseudo-labels as their ground truth."""
         found = self.pseudo_labels
         rows = zip(self.samples[STRONG], found.boxes.split(found.counts), found.labels.split(found.counts), strict=True)
-        return [
+        samples = [
             DetDataSample(metainfo=view.metainfo, gt_instances=InstanceData(bboxes=boxes, labels=labels))
             for view, boxes, labels in rows
         ]
+        for sample, boxes in zip(samples, found.uncertain or (), strict=False):
+            sample.ignored_instances = InstanceData(bboxes=boxes, labels=boxes.new_zeros(len(boxes), dtype=torch.long))
+        return samples
 
     @torch.no_grad()
     def _teachers_boxes(self) -> list[InstanceData]:
         teacher = self.model.teacher
-        maps = self.features(teacher, WEAK).for_heads
-        with replaced(teacher, "extract_feat", lambda _: maps):
+        with self._sharing_features(teacher, WEAK):
             return [found.pred_instances for found in teacher.predict(self.inputs[WEAK], self.samples[WEAK], False)]
 
     @cached_property

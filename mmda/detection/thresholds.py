@@ -1,6 +1,7 @@
 """The score above which a teacher's box becomes a label."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from mmengine.dist import all_reduce
@@ -49,7 +50,40 @@ class AdaptiveThreshold(nn.Module):
         seen = self.histograms.new_zeros(self.histograms.numel()).index_add_(0, bins, torch.ones_like(scores))
         all_reduce(seen)
         self.histograms.mul_(self.memory).add_(seen.view_as(self.histograms))
-        return (otsu_split(self.histograms) / _BINS).clamp(*self.limits)[labels]
+        return self.cuts()[labels]
+
+    def cuts(self) -> Tensor:
+        """``(C,)``: each class's threshold, from the boxes seen so far."""
+        return (otsu_split(self.histograms) / _BINS).clamp(*self.limits)
+
+
+@MODELS.register_module()
+class BoundedThreshold(AdaptiveThreshold):
+    """An `AdaptiveThreshold` that rises as far as it must to keep the number of pseudo-boxes near its starting value.
+
+    A student learns the teacher's false boxes and hands them back with higher scores, so that no fixed score holds
+    them off. The first ``warmup`` batches, labelled by a teacher that has not learnt from itself, set each class's
+    boxes per batch. Later batches may average ``growth`` times that, plus one box.
+    """
+
+    batches: Tensor
+    initial_boxes: Tensor
+
+    def __init__(self, num_classes: int, growth: float = 1.25, warmup: int = 20, **kwargs: Any) -> None:
+        super().__init__(num_classes, **kwargs)
+        self.growth, self.warmup = growth, warmup
+        self.register_buffer("batches", torch.zeros(()))
+        self.register_buffer("initial_boxes", torch.zeros(num_classes))
+
+    def cuts(self) -> Tensor:
+        cuts = super().cuts()
+        self.batches += 1
+        per_batch = self.histograms * (1 - self.memory) / (1 - self.memory**self.batches)
+        at_least = per_batch.flip(1).cumsum(1).flip(1)
+        passing = at_least.gather(1, (cuts * _BINS).round().long().clamp(max=_BINS - 1)[:, None])[:, 0]
+        self.initial_boxes.copy_(passing.where(self.batches <= self.warmup, self.initial_boxes))
+        too_low = at_least > self.growth * self.initial_boxes[:, None] + 1
+        return torch.maximum(cuts, too_low.sum(1).clamp(max=_BINS - 1) / _BINS)
 
 
 def build_threshold(setting: float | Sequence[float] | dict, num_classes: int) -> nn.Module:

@@ -14,12 +14,16 @@ from mmda.engine.unpickling import load_plain
 from mmda.errors import InputError
 from mmda.files import write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_weights(model: nn.Module, meta: Mapping[str, Any], path: Path) -> None:
+    save_state(model.state_dict(), meta, path)
+
+
+def save_state(state: Mapping[str, Tensor], meta: Mapping[str, Any], path: Path) -> None:
     """As safetensors or as an mmengine checkpoint, by the ending of ``path``."""
-    state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    state = {name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in state.items()}
     meta = dict(meta, mmda_format=FORMAT_VERSION)
     if path.suffix == ".safetensors":
         write_bytes(path, safetensors.torch.save(state, dict(meta=json.dumps(meta))))

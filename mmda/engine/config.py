@@ -2,13 +2,13 @@
 
 mmengine copies values while it parses, and sibling bases may not share a name. So a base refers to another top-level
 entry with ``dict(_use_="name.path", ...)``, which is replaced only when a stage starts: by that entry, with the dict's
-other keys laid over it.
+other keys laid over it. ``dict(_use_="name", _default_=value)`` gives ``value`` if there is no such entry.
 """
 
 import copy
 import math
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from keyword import iskeyword
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,8 @@ def resolve(value: Any, top: Mapping[str, Any]) -> Any:
     own = {key: resolve(item, top) for key, item in value.items() if key != "_use_"}
     if "_use_" not in value:
         return own
+    if "_default_" in own and value["_use_"] not in top:
+        return own["_default_"]
     used = resolve(_look_up(value["_use_"], top), top)
     return overlay(used, own) if isinstance(used, Mapping) else used
 
@@ -63,6 +65,15 @@ def _look_up(path: str, top: Mapping[str, Any]) -> Any:
             raise InputError(f"The config refers to {path!r} but does not define it.")
         entry = entry[key]
     return entry
+
+
+def without_keys(value: Any, keys: Sequence[str]) -> Any:
+    """A copy of nested lists and dicts that has none of ``keys``, at any depth."""
+    if isinstance(value, list | tuple):
+        return type(value)(without_keys(item, keys) for item in value)
+    if isinstance(value, dict):
+        return {key: without_keys(item, keys) for key, item in value.items() if key not in keys}
+    return value
 
 
 def config_text(entries: Mapping[str, Any]) -> str:

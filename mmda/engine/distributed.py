@@ -1,6 +1,5 @@
 """Many processes, on GPUs or on CPUs."""
 
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -8,19 +7,16 @@ from mmengine.dist import broadcast, init_dist, is_distributed
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmda.compat.launchers import init_dist_on_cpu
 from mmda.engine.runners import model_of
 from mmda.errors import InputError
-from mmda.patching import replaced
 
 
 def join_group(launcher: str, options: dict[str, Any]) -> None:
     if launcher == "none" or is_distributed():
         return
-    on_cpu = not torch.cuda.is_available()
     try:
-        # mmengine's launchers select a GPU even where there is none.
-        with replaced(torch.cuda, "set_device", lambda _: None) if on_cpu else nullcontext():
-            init_dist(launcher, **{**options, **(dict(backend="gloo") if on_cpu else {})})
+        (init_dist if torch.cuda.is_available() else init_dist_on_cpu)(launcher, **options)
     except KeyError as error:
         raise InputError(f"--launcher {launcher} needs the variable {error}. Start the run with `mim train`.") from None
 

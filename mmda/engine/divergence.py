@@ -21,7 +21,7 @@ class StepGuard:
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self.skipped = torch.tensor(False)
-        """Whether the last step was."""
+        """True if the last step was skipped because its gradient was not finite."""
         optimizer.register_step_pre_hook(self._check)
 
     def _check(self, optimizer: Any, *_: Any) -> None:

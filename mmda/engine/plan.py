@@ -1,12 +1,10 @@
 """From one config to the plain mmengine config of each stage, with all data checked on the way."""
 
-import hashlib
-import json
 import os
-import pickle
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +14,10 @@ from mmengine.logging import print_log
 from mmengine.registry import DATASETS, DefaultScope
 
 from mmda.compat.old_torch import HAS_FUSED_OPTIMIZERS
-from mmda.engine.config import overlay, resolve
+from mmda.engine.config import overlay, resolve, without_keys
+from mmda.engine.fingerprint import Inputs, inputs_of
 from mmda.engine.pretrained import needs_download
+from mmda.engine.version1 import version_1_fingerprint
 from mmda.errors import InputError, MissingDataError
 
 # What a Runner reads. Other top-level entries matter only through references to them.
@@ -30,10 +30,8 @@ _TESTING = ("test_dataloader", "test_cfg", "test_evaluator")
 _OPERATION = (
     "default_scope", "default_hooks", "env_cfg", "launcher", "log_level", "log_processor", "visualizer", "compile",
     "model_wrapper_cfg", "find_unused_parameters", "activation_checkpointing", "efficient_conv_bn_eval",
-    "custom_imports", "predict_pipeline", "micro_batches",
+    "custom_imports", "predict_pipeline", "micro_batches", "pixels",
 )  # fmt: skip
-# `exclude` has its effect through the list of images, which is fingerprinted itself.
-_WITHOUT_EFFECT = ("num_workers", "persistent_workers", "pin_memory", "cache_dir", "exclude")
 
 
 @dataclass
@@ -41,9 +39,19 @@ class Stage:
     name: str
     cfg: dict[str, Any]
     folder: Path
-    fingerprint: str
-    """Changes with whatever decides this stage's weights: its config, its labels and the stages before it."""
+    inputs: Inputs
     test_fingerprint: str
+    version_1_fingerprint: Callable[[], str]
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with whatever decides this stage's weights: its config, its data and the stages before it."""
+        return self.inputs.fingerprint
+
+    def matches(self, record: Mapping[str, Any]) -> bool:
+        """True if a stored record is of this very stage."""
+        is_old = record.get("format_version") == 1
+        return record["fingerprint"] == (self.version_1_fingerprint() if is_old else self.fingerprint)
 
 
 def plan_stages(cfg: Config) -> list[Stage]:
@@ -56,7 +64,9 @@ def plan_stages(cfg: Config) -> list[Stage]:
     datasets = _Datasets()
     with explained_missing_data(top), DefaultScope.overwrite_default_scope(top.get("default_scope", "mmda")):
         if "classes" in top and top["classes"] is None:
-            top["classes"] = datasets.build(resolve(top["datasets"]["source"], top)).metainfo["classes"]
+            labelled = top["datasets"].get("source") or top["datasets"]["labels"]
+            top["classes"] = datasets.build(resolve(labelled, top)).metainfo["classes"]
+        top = _with_target_pixels(top, datasets)
         for name, changes in overlays.items():
             stage = plain_config(overlay(top, changes))
             if missing := [key for key in _NEEDED_TO_TRAIN if not stage.get(key)]:
@@ -67,29 +77,52 @@ def plan_stages(cfg: Config) -> list[Stage]:
                 _skip_pretrained(stage)
             if top.get("smoke"):
                 stage = _shortened(stage)
-            fingerprint = _fingerprint(stage, _DECIDES_WEIGHTS, datasets, stages[-1].fingerprint if stages else "")
+            before = stages[-1] if stages else None
+            inputs = inputs_of(stage, _DECIDES_WEIGHTS, datasets.build, before.fingerprint if before else "")
             # A folder of its own lets several runs share a stage.
             folder = changes.get("work_dir") if not top.get("smoke") else None
             folder = Path(folder or Path(top["work_dir"], name)).absolute()
-            stages.append(Stage(name, stage, folder, fingerprint, _fingerprint(stage, _TESTING, datasets)))
+            tested = inputs_of(stage, _TESTING, datasets.build).fingerprint
+            stages.append(Stage(name, stage, folder, inputs, tested, partial(_old_fingerprint, stage, before)))
     return stages
 
 
-def plain_config(top: dict[str, Any], classes: Sequence[str] | None = None) -> dict[str, Any]:
-    """What a stock Runner needs of ``top``, with no references left. ``classes`` are those of trained weights."""
-    if top.get("smoke"):
-        top = overlay(top, top.get("smoke_settings", {}))
-    if classes := classes or top.get("classes"):
+def _old_fingerprint(stage: dict[str, Any], before: Stage | None) -> str:
+    with DefaultScope.overwrite_default_scope(stage.get("default_scope", "mmda")):
+        previous = before.version_1_fingerprint() if before else ""
+        return version_1_fingerprint(stage, _DECIDES_WEIGHTS, DATASETS.build, previous)
+
+
+def plain_config(top: dict[str, Any], trained: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """What a stock Runner needs of ``top``, with no references left.
+
+    ``trained`` is the ``meta`` of weights that are to be tested, whose classes and intensity scale then apply.
+    """
+    top, trained = _for_smoke(top), trained or {}
+    if classes := trained.get("dataset_meta", {}).get("classes") or top.get("classes"):
         top = dict(top, classes=list(classes), num_classes=len(classes))
+    if trained.get("pixels") and top.get("datasets", {}).get("test"):
+        top = overlay(top, dict(datasets=dict(test=dict(pixels=trained["pixels"]))))
     plain = {key: resolve(top[key], top) for key in (*_DECIDES_WEIGHTS, *_TESTING, *_OPERATION) if key in top}
-    if plain.get("custom_hooks"):
-        plain["custom_hooks"] = [hook for hook in plain["custom_hooks"] if hook]
+    if plain.get("custom_hooks") or "method_hooks" in top:
+        plain["custom_hooks"] = _all_hooks(resolve(top.get("method_hooks") or {}, top), plain.get("custom_hooks") or [])
     for split in ("val", "test"):
         if not (plain.get(f"{split}_dataloader") or {}).get("dataset"):
             plain = {key: value for key, value in plain.items() if not key.startswith(f"{split}_")}
     for key in plain.keys() & {"train_dataloader", "val_dataloader", "test_dataloader"}:
         plain[key] = _fitted_to_machine(plain[key])
-    return plain if HAS_FUSED_OPTIMIZERS else _without(plain, ("fused",))
+    return plain if HAS_FUSED_OPTIMIZERS else without_keys(plain, ("fused",))
+
+
+def _for_smoke(top: dict[str, Any]) -> dict[str, Any]:
+    return overlay(top, top.get("smoke_settings", {})) if top.get("smoke") else top
+
+
+def _all_hooks(method_hooks: Mapping[str, dict | None], custom_hooks: list[dict | None]) -> list[dict]:
+    """A method's hooks have names, so a child config's list cannot drop them. One of the same type replaces them."""
+    own = [hook for hook in custom_hooks if hook]
+    restated = {str(hook["type"]).removeprefix("mmda.") for hook in own}
+    return [hook for hook in method_hooks.values() if hook and hook["type"].removeprefix("mmda.") not in restated] + own
 
 
 def _fitted_to_machine(loader: dict[str, Any]) -> dict[str, Any]:
@@ -113,7 +146,9 @@ def _skip_pretrained(stage: dict[str, Any]) -> None:
 
 def _shortened(stage: dict[str, Any]) -> dict[str, Any]:
     """Two iterations or epochs and no download, whatever the config."""
-    if (source := stage["model"].get("pretrained")) and needs_download(source):
+    model = stage["model"]
+    sources = [model.get("pretrained"), model.get("detector", {}).get("backbone", {}).get("foundation")]
+    if sources[0] and (source := next(filter(needs_download, filter(None, sources)), None)):
         print_log(f"A smoke run does not download {source}, so the backbone starts from random weights.", "current")
         _skip_pretrained(stage)
     length = dict(max_epochs=2) if "max_epochs" in stage["train_cfg"] else dict(max_iters=2)
@@ -135,32 +170,20 @@ class _Datasets:
         return self.built[repr(cfg)]
 
 
-def _fingerprint(stage: dict[str, Any], keys: Sequence[str], datasets: _Datasets, previous: str = "") -> str:
-    digest = hashlib.sha256(previous.encode())
-    digest.update(
-        json.dumps([_without(stage.get(key), _WITHOUT_EFFECT) for key in keys], sort_keys=True, default=repr).encode()
-    )
-    loaders = [stage[key] for key in keys if key.endswith("_dataloader") and stage.get(key)]
-    hooks = stage.get("custom_hooks") or [] if "custom_hooks" in keys else []
-    loaders += [entry for hook in hooks for entry in hook.values() if isinstance(entry, dict) and "dataset" in entry]
-    for loader in loaders:
-        for part in _parts(datasets.build(loader["dataset"])):
-            # An mmengine dataset holds its records in one of these two forms, which give the same digest.
-            digest.update(getattr(part, "data_bytes", b""))
-            for record in getattr(part, "data_list", ()):
-                digest.update(pickle.dumps(record, protocol=4))
-    return digest.hexdigest()
+def _with_target_pixels(top: dict[str, Any], datasets: _Datasets) -> dict[str, Any]:
+    """``top`` with one intensity scale for all of the target's datasets, which is also the model's, as ``pixels``.
 
-
-def _parts(dataset: Any) -> list[Any]:
-    """The datasets within a pair or within mmengine's wrappers, at any depth."""
-    inner = [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", ())
-    return [part for wrapped in getattr(dataset, "streams", inner) for part in _parts(wrapped)] or [dataset]
-
-
-def _without(value: Any, keys: Sequence[str]) -> Any:
-    if isinstance(value, list | tuple):
-        return type(value)(_without(item, keys) for item in value)
-    if isinstance(value, dict):
-        return {key: _without(item, keys) for key, item in value.items() if key not in keys}
-    return value
+    It comes from the target's training images, and from the source's only if there are none.
+    """
+    roles = {role: cfg for role, cfg in top.get("datasets", {}).items() if cfg}
+    fitted: list[dict] = []
+    for role in (role for role in ("target", "labels", "source") if role in roles):
+        if role == "source" and fitted:
+            break
+        with suppress(MissingDataError):  # The method may not need this one.
+            fitted.append(getattr(datasets.build(resolve(roles[role], _for_smoke(top))), "pixels", {}))
+    pixels: dict[str, Any] = reduce(overlay, fitted[::-1], {})
+    if not pixels:
+        return top
+    shared = {role: dict(pixels=pixels) for role in roles if role != "source"}
+    return overlay(top, dict(datasets=shared, pixels=pixels))

@@ -44,7 +44,7 @@ class _WinogradConvolutions(TorchFunctionMode):
 
 
 def to_fp32(outputs: Any) -> Any:
-    return tree_map_only(torch.Tensor, torch.Tensor.float, outputs)
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.float() if tensor.is_floating_point() else tensor, outputs)
 
 
 @contextmanager

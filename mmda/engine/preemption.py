@@ -1,4 +1,4 @@
-"""Putting SIGTERM off until the next step, so that the run can be saved."""
+"""Putting SIGTERM and Ctrl-C off until the next step, so that the run can be saved."""
 
 import os
 import signal
@@ -12,42 +12,53 @@ from mmengine.registry import FUNCTIONS
 
 
 class Preemption:
-    """Notes SIGTERM between `open` and `close`."""
+    """Notes SIGTERM and SIGINT between `open` and `close`. A second SIGINT interrupts at once."""
 
-    signalled = False
-    previous: Any = None
+    def __init__(self) -> None:
+        self.received = 0
+        self.previous: dict[int, Any] = {}
 
     def open(self) -> None:
         if threading.current_thread() is threading.main_thread():
-            self.previous = signal.signal(signal.SIGTERM, lambda *_: setattr(self, "signalled", True))
+            self.previous = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
         # A group on the CPU, because asking through NCCL would wait for the device at every step.
         self.group: Any = torch.distributed.new_group(backend="gloo") if get_world_size() > 1 else None
 
+    def _note(self, number: int, _frame: Any) -> None:
+        # A launcher passes Ctrl-C on to ranks that have already had it from the terminal.
+        if number == self.received == signal.SIGINT and get_world_size() == 1:
+            raise KeyboardInterrupt
+        self.received = number
+
     def requested(self) -> bool:
-        """Whether any rank has had the signal. All ranks must ask together."""
+        """Whether any rank has had a signal. All ranks must ask together."""
         if self.group is None:
-            return self.signalled
-        votes = torch.tensor([int(self.signalled)])
-        torch.distributed.all_reduce(votes, group=self.group)
+            return bool(self.received)
+        votes = torch.tensor([self.received])
+        torch.distributed.all_reduce(votes, torch.distributed.ReduceOp.MAX, self.group)
+        self.received = int(votes) or self.received
         return bool(votes)
 
     def exit(self, saved_at: str) -> NoReturn:
+        """Ends the process after SIGTERM. Ctrl-C is raised instead, so that it does not end a notebook's kernel."""
         if self.group is not None:
             torch.distributed.barrier(self.group)  # A launcher kills all ranks once one ends, the saving one too.
+        if self.received == signal.SIGINT:
+            raise KeyboardInterrupt(f"--resume goes on from {saved_at}.")
         if is_main_process():
             print(f"Stopped by SIGTERM. --resume goes on from {saved_at}.", file=sys.stderr)
         sys.exit(128 + signal.SIGTERM)
 
     def close(self) -> None:
-        if self.previous is not None:
-            signal.signal(signal.SIGTERM, self.previous)
-            self.previous = None
+        for number, handler in self.previous.items():
+            signal.signal(number, handler)
+        self.previous = {}
 
 
 @FUNCTIONS.register_module()
-def mmda_patient_worker(worker_id: int) -> None:
-    """Schedulers signal every process of a job. A loader's worker that died of it would crash the run unsaved, so it
-    obeys only its parent.
+def mmda_worker_ignoring_signals(worker_id: int) -> None:
+    """Schedulers and terminals signal every process of a job. A loader's worker that died of it would crash the run
+    unsaved, so it obeys only its parent.
     """
 
     def obey_parent(parent: int) -> None:
@@ -55,11 +66,12 @@ def mmda_patient_worker(worker_id: int) -> None:
             pass
         os._exit(0)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         threading.Thread(target=obey_parent, args=(os.getppid(),), daemon=True).start()
 
 
-def with_patient_workers(stage: dict[str, Any]) -> dict[str, Any]:
+def with_workers_ignoring_signals(stage: dict[str, Any]) -> dict[str, Any]:
     keys = [key for key in ("train_dataloader", "val_dataloader") if stage.get(key)]
-    return stage | {key: {"worker_init_fn": dict(type="mmda_patient_worker"), **stage[key]} for key in keys}
+    return stage | {key: {"worker_init_fn": dict(type="mmda_worker_ignoring_signals"), **stage[key]} for key in keys}

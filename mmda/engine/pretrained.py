@@ -1,4 +1,4 @@
-"""ImageNet weights, from the Hugging Face hub or a local file."""
+"""Pretrained weights, from the Hugging Face hub or a local file."""
 
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,16 @@ from mmda.errors import InputError
 _HUB_FILE = "model.safetensors"
 
 
-def load_pretrained(backbone: nn.Module, source: str) -> None:
-    """Fill every weight of ``backbone`` from a file or a hub repository such as ``timm/resnet18.tv_in1k``."""
-    state, _ = read_weights(source if _is_file(source) else _download(source))
+def load_pretrained(backbone: Any, source: str, entry: str = "pretrained") -> None:
+    """Fill every weight of ``backbone`` from a file or a hub repository such as ``timm/resnet18.tv_in1k``.
+
+    ``entry`` is the config's name for ``source``, for the advice to a user who is offline.
+    """
+    if hasattr(backbone, "pretrained_parts"):
+        for name, (part, weights) in backbone.pretrained_parts(source).items():
+            load_pretrained(part, weights, name)
+        return
+    state, _ = read_weights(source if _is_file(source) else _download(source, entry))
     state = {key.removeprefix("backbone."): value for key, value in state.items()}
     if hasattr(backbone, "load_timm_weights"):
         return _load_through_timm(backbone, state, source)
@@ -40,13 +47,13 @@ def _is_file(source: str) -> bool:
     return path.exists() or path.suffix in (".pth", ".pt", ".bin", ".safetensors") or len(path.parts) != 2
 
 
-def _download(repository: str) -> str:
+def _download(repository: str, entry: str) -> str:
     try:
         return hf_hub_download(repository, _HUB_FILE, local_files_only=not needs_download(repository))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # The hub's client passes on those of its HTTP library, such as a proxy's.
         raise InputError(
-            f"Cannot download the ImageNet weights {repository} ({type(error).__name__}). Fetch {_HUB_FILE} from "
-            f"https://huggingface.co/{repository} and add --cfg-options pretrained=FILE."
+            f"Cannot download the weights {repository} ({type(error).__name__}). Fetch {_HUB_FILE} from "
+            f"https://huggingface.co/{repository} and add --cfg-options {entry}=FILE."
         ) from None
 
 

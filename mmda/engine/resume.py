@@ -30,7 +30,7 @@ def checkpoints_in(folder: Path) -> list[Path]:
 
 @HOOKS.register_module()
 class ResumeHook(Hook):
-    """Saves every ``interval`` iterations or epochs, and on SIGTERM, after which it ends the process.
+    """Saves every ``interval`` iterations or epochs, and on SIGTERM or Ctrl-C, after which it ends the run.
 
     It saves just before a step, when every other hook has finished with the one before. An old checkpoint is deleted
     only once the new one is whole on the disk. Other hooks add their state in ``before_save_checkpoint``.
@@ -117,7 +117,7 @@ class ResumeHook(Hook):
 
 @contextmanager
 def preemptible(runner: Runner, stage: str) -> Iterator[None]:
-    """Around training and the saving of its result. A SIGTERM in the last step ends the process only after both."""
+    """Around training and the saving of its result. A signal in the last step ends the run only after both."""
     hooks = [hook for hook in runner.hooks if isinstance(hook, ResumeHook)]
     try:
         yield

@@ -28,7 +28,7 @@ def model_of(runner: Runner) -> Any:
 
 
 def dataset_meta(runner: Runner) -> dict[str, Any]:
-    """Of the training set: its classes, if it has any."""
+    """Return the training set's metainfo. It has ``classes`` for detection."""
     return getattr(runner.train_dataloader.dataset, "metainfo", {})
 
 
@@ -91,3 +91,10 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
         # Ranks share the sampler's seed, but must not all draw the same augmentation on the device.
         set_random_seed(runner.seed + runner.rank)
     return runner
+
+
+def close_log(runner: Runner) -> None:
+    """A Runner's logger stays the current one, and would otherwise go on writing into a finished stage's folder."""
+    for handler in [handler for handler in runner.logger.handlers if isinstance(handler, logging.FileHandler)]:
+        runner.logger.removeHandler(handler)
+        handler.close()

@@ -1,9 +1,13 @@
 """Runs the stages of a config, each as a stock Runner in its own folder."""
 
+import json
 import os
 import shutil
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,13 +23,26 @@ from mmda.engine.config import config_text
 from mmda.engine.distributed import SameBuffersHook, join_group
 from mmda.engine.divergence import DivergenceHook
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
-from mmda.engine.preemption import with_patient_workers
+from mmda.engine.preemption import with_workers_ignoring_signals
 from mmda.engine.resume import checkpoints_in, preemptible
-from mmda.engine.runners import StartFrom, build_runner, dataset_meta, model_of
+from mmda.engine.runners import StartFrom, build_runner, close_log, dataset_meta, model_of
 from mmda.engine.unpickling import plain_loading
-from mmda.engine.workdir import CONFIG, RECORD, RESULTS, WEIGHTS, check_work_dir, claimed, read_record, write_record
+from mmda.engine.workdir import (
+    CONFIG,
+    INPUTS,
+    RECORD,
+    RESULTS,
+    WEIGHTS,
+    adopt_version_1,
+    claimed,
+    read_record,
+    record_text,
+    run_files,
+    set_aside,
+    superseded_work,
+)
 from mmda.errors import InputError
-from mmda.files import atomic, write_text
+from mmda.files import write_text
 from mmda.registry import RUNNERS
 
 
@@ -34,14 +51,14 @@ class StagedRunner:
     """Trains the stages of ``cfg.stages`` in turn, and tests the model that the top level describes.
 
     A stage is skipped if it is done under the same config, resumed if ``cfg.resume`` allows, and otherwise started
-    from the weights of the stage before. A folder that holds other work is refused.
+    from the weights of the stage before. `superseded_work` says what becomes of other work in the folder.
     """
 
     def __init__(self, cfg: Config, quiet: bool = False) -> None:
         """With ``quiet``, the log goes only to its file and the terminal shows progress bars."""
         self.cfg, self.quiet = cfg, quiet
         self.work_dir = Path(cfg.work_dir).absolute()
-        self.smoke = bool(cfg.get("smoke"))
+        self.smoke, self.overwrite = bool(cfg.get("smoke")), bool(cfg.get("overwrite"))
         join_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
 
     @classmethod
@@ -52,21 +69,28 @@ class StagedRunner:
     def stages(self) -> list[Stage]:
         """Reading this checks the data and the work directory, and writes nothing."""
         stages = plan_stages(self.cfg)
-        check_work_dir(self.work_dir, stages, bool(self.cfg.get("resume")))
+        self._superseded(stages, self.overwrite)
         return stages
+
+    def clear_the_way(self) -> None:
+        """Set aside the earlier work that this run supersedes."""
+        stages = self.stages
+        barrier()
+        if is_main_process():
+            adopt_version_1(self.work_dir)
+            set_aside(self.work_dir, self._superseded(stages, self.overwrite))
+        barrier()
 
     def train(self) -> dict[str, Any]:
         """Returns what it writes to ``results.json``."""
-        stages = self.stages
-        barrier()
-        records = {}
-        weights = stages[0].cfg.pop("load_from", None)
-        for stage in stages:
+        self.clear_the_way()
+        records, weights = {}, self.stages[0].cfg.get("load_from")
+        for stage in self.stages:
             folder = os.path.relpath(stage.folder, self.work_dir)
             with claimed(stage.folder), plain_loading():
-                records[stage.name] = dict(self._finished(stage, weights), folder=folder)
+                records[stage.name] = dict(self._run_stage(stage, weights), folder=folder)
             weights = stage.folder / WEIGHTS
-        final = stages[-1]
+        final = self.stages[-1]
         results = dict(
             mmda_version=__version__,
             smoke=self.smoke,
@@ -74,25 +98,29 @@ class StagedRunner:
             stages=records,
         )
         if is_main_process():
-            with atomic(self.work_dir / WEIGHTS) as partial:
-                shutil.copyfile(weights, partial)
-            write_text(self.work_dir / CONFIG, config_text(final.cfg))
-            write_record(results, self.work_dir / RESULTS)
+            files = run_files(self.overwrite)
+            with files.writing(self.work_dir / WEIGHTS) as partial:
+                shutil.copyfile(final.folder / WEIGHTS, partial)
+            files.write(self.work_dir / CONFIG, config_text(_without_start(final.cfg)))
+            files.write(self.work_dir / RESULTS, record_text(results))
         return results
 
     def test(self) -> dict[str, float]:
         """Score ``cfg.load_from`` on the test set."""
         state, meta = read_weights(self.cfg.load_from)
         top = self.cfg.to_dict()
-        plain = plain_config(top, meta.get("dataset_meta", {}).get("classes"))
+        plain = plain_config(top, meta)
         if not plain.get("test_dataloader"):
             raise InputError("The config has no test set.")
         with explained_missing_data(top), plain_loading():
-            runner = build_runner(dict(plain, load_from=None), self.work_dir, "test", self.quiet)
+            runner = build_runner(_without_start(plain), self.work_dir, "test", self.quiet)
             load_weights(model_of(runner), state, self.cfg.load_from)
             return runner.test()
 
-    def _finished(self, stage: Stage, weights: str | Path | None) -> dict[str, Any]:
+    def _superseded(self, stages: list[Stage], overwrite: bool) -> list[Path]:
+        return superseded_work(self.work_dir, stages, bool(self.cfg.get("resume")), overwrite)
+
+    def _run_stage(self, stage: Stage, weights: str | Path | None) -> dict[str, Any]:
         """Train and score a stage, as far as that has not been done. Returns its record."""
         record, tested = self._record_so_far(stage), "test_dataloader" in stage.cfg
         if record.get("done") and not record["smoke"] and (stage.folder / WEIGHTS).exists():
@@ -103,19 +131,33 @@ class StagedRunner:
             metrics = self._rescored(stage) if tested else {}
         else:
             if record.get("smoke") and is_main_process():
-                shutil.rmtree(stage.folder)
-            record, runner = self._trained(stage, weights)
-            metrics = runner.test_loop.run() if tested else {}
-        record |= dict(test_fingerprint=stage.test_fingerprint, metrics=metrics)
-        _note(record, stage)
+                run_files().remove_own(stage.folder)
+            with self._claiming_smoke_files(stage.folder):
+                record, runner = self._trained(stage, weights)
+                metrics = runner.test_loop.run() if tested else {}
+                close_log(runner)
+        record |= dict(fingerprint=stage.fingerprint, test_fingerprint=stage.test_fingerprint, metrics=metrics)
+        _save_record(record, stage)
         return record
 
+    @contextmanager
+    def _claiming_smoke_files(self, folder: Path) -> Iterator[None]:
+        """Records what a smoke run writes, so that the next run deletes that and nothing else."""
+        before = set(folder.rglob("*"))
+        try:
+            yield
+        finally:
+            for path in set(folder.rglob("*")) - before if self.smoke and is_main_process() else ():
+                if path.is_file():
+                    run_files().claim(path)
+
     def _record_so_far(self, stage: Stage) -> dict[str, Any]:
-        if is_main_process():  # Another run may have come first since the last look.
-            check_work_dir(self.work_dir, self.stages, bool(self.cfg.get("resume")))
+        # Another run may have come first since the last look.
+        if is_main_process() and (taken := self._superseded(self.stages, self.overwrite)):
+            raise InputError(f"Another run has written {taken[0]} meanwhile. Choose another --work-dir.")
         shared = [read_record(stage.folder / RECORD) if is_main_process() else {}]
         broadcast_object_list(shared)
-        return shared[0]
+        return {key: value for key, value in shared[0].items() if key != "format_version"}
 
     def _rescored(self, stage: Stage) -> dict[str, float]:
         cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
@@ -124,21 +166,27 @@ class StagedRunner:
     def _trained(self, stage: Stage, weights: str | Path | None) -> tuple[dict[str, Any], Runner]:
         """Saves the weights and the record before any scoring, so that a fault there loses no training."""
         record: dict[str, Any] = dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False)
-        _note(record, stage)
+        _save_record(record, stage)
         start, runner = time.monotonic(), self._runner(stage, weights)
         with preemptible(runner, stage.name):
             runner.train()
             if is_main_process():
-                meta = dict(dataset_meta=dataset_meta(runner), seed=runner.seed)
-                save_weights(model_of(runner), meta, stage.folder / WEIGHTS)
+                model = model_of(runner)
+                meta = dict(task=getattr(model, "task", None), pixels=stage.cfg.get("pixels", {}), smoke=self.smoke)
+                save_weights(
+                    model, dict(meta, dataset_meta=dataset_meta(runner), seed=runner.seed), stage.folder / WEIGHTS
+                )
             record |= dict(done=True, iterations=runner.iter, seconds=round(time.monotonic() - start, 1))
-            _note(record, stage)
+            _save_record(record, stage)
         return record, runner
 
     def _runner(self, stage: Stage, weights: str | Path | None) -> Runner:
         checkpoints = checkpoints_in(stage.folder)
         resuming = dict(resume=True, load_from=str(checkpoints[-1])) if checkpoints else {}
-        runner = build_runner(with_patient_workers(stage.cfg) | resuming, stage.folder, stage.name, self.quiet)
+        plain = with_workers_ignoring_signals(_without_start(stage.cfg)) | resuming
+        runner = build_runner(plain, stage.folder, stage.name, self.quiet)
+        if check_hooks := getattr(model_of(runner), "check_hooks", None):
+            check_hooks(runner.hooks)
         if weights and not resuming:
             runner.register_hook(StartFrom(weights), "HIGHEST")
         if stage.cfg.get("micro_batches", 1) != 1:
@@ -148,7 +196,14 @@ class StagedRunner:
         return runner
 
 
-def _note(record: dict[str, Any], stage: Stage) -> None:
+def _without_start(plain: dict[str, Any]) -> dict[str, Any]:
+    """Without ``load_from``, which the Runner would load leniently."""
+    return {key: value for key, value in plain.items() if key != "load_from"}
+
+
+def _save_record(record: dict[str, Any], stage: Stage) -> None:
+    """The first rank writes it, and all wait for that."""
     if is_main_process():
-        write_record(record, stage.folder / RECORD)
+        write_text(stage.folder / RECORD, record_text(record))
+        write_text(stage.folder / INPUTS, json.dumps(asdict(stage.inputs)))
     barrier()

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import IO, Any
 
 import torch
 
+from mmda.compat.checkpoints import checkpoints_loaded_by
 from mmda.compat.old_torch import HAS_SAFE_LOADING, restricted_pickle
 from mmda.errors import InputError
-from mmda.patching import replaced
 
 _torch_load = torch.load
 
@@ -51,11 +51,9 @@ def load_plain(source: str | os.PathLike | IO[bytes], map_location: Any = "cpu",
     return dict(content, message_hub=EMPTY_LOG) if isinstance(content, dict) and "message_hub" in content else content
 
 
-@contextmanager
-def plain_loading() -> Iterator[None]:
-    """Holds the whole stack to `load_plain`. Its own loaders, as behind ``init_cfg``, fall back to full pickle."""
-    with replaced(torch, "load", load_plain):
-        yield
+def plain_loading() -> AbstractContextManager:
+    """Within this context, the whole stack reads its checkpoints by `load_plain`."""
+    return checkpoints_loaded_by(load_plain)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What a work directory holds, and whether a run may use it without losing anything."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,12 +12,20 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 from mmengine.dist import broadcast_object_list, is_main_process
 
+from mmda.destinations import LEDGER, Destinations
 from mmda.engine.checkpoints import FORMAT_VERSION, check_format
+from mmda.engine.fingerprint import Inputs
 from mmda.engine.plan import Stage
 from mmda.errors import InputError
-from mmda.files import write_text
 
-WEIGHTS, RESULTS, CONFIG, REPORT, RECORD = "model.pth", "results.json", "config.py", "report.html", "stage.json"
+WEIGHTS, RESULTS, CONFIG, REPORT, RECIPE = "model.pth", "results.json", "config.py", "report.html", "recipe.py"
+RECORD, INPUTS = "stage.json", "inputs.json"
+_FINAL_FILES = (WEIGHTS, CONFIG, RESULTS, REPORT)
+_ADVICE = "Choose another --work-dir"
+
+
+def run_files(overwrite: bool = False) -> Destinations:
+    return Destinations("train", overwrite, advice=_ADVICE)
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -27,40 +36,110 @@ def read_record(path: Path) -> dict[str, Any]:
         return {}
     if not isinstance(record, dict) or "smoke" not in record:
         return {}
-    check_format(dict(mmda_format=record.pop("format_version", 0)), path)
+    check_format(dict(mmda_format=record.get("format_version", 0)), path)
     return record
 
 
-def write_record(record: dict[str, Any], path: Path) -> None:
-    write_text(path, json.dumps(dict(record, format_version=FORMAT_VERSION), indent=2) + "\n")
+def record_text(record: dict[str, Any]) -> str:
+    return json.dumps(dict(record, format_version=FORMAT_VERSION), indent=2) + "\n"
 
 
-def check_work_dir(work_dir: Path, stages: Sequence[Stage], resume: bool) -> None:
-    """Only a smoke run, or an attempt that saved no weights, may be replaced."""
-    results = read_record(work_dir / RESULTS)
-    started = {path.parent for path in work_dir.glob(f"*/{RECORD}")}
-    if not results:
-        # A run that was killed while finishing has written some of these, but the results come last.
-        finishing = read_record(stages[-1].folder / RECORD).get("done")
-        for name in (RESULTS, REPORT) if finishing else (RESULTS, REPORT, WEIGHTS, CONFIG):
-            if (work_dir / name).exists():
-                _refuse(f"The run would overwrite {work_dir / name}.")
-    elif not results["smoke"] and [*results["stages"].values()][-1]["fingerprint"] not in {
-        s.fingerprint for s in stages
-    }:
-        _refuse(f"{work_dir} holds a run with another config or other data.")
+def superseded_work(work_dir: Path, stages: Sequence[Stage], resume: bool, overwrite: bool) -> list[Path]:
+    """The files and folders that must be set aside before ``stages`` run. This changes nothing.
 
-    ours = {stage.folder: stage.fingerprint for stage in stages}
-    for folder in sorted(started | ours.keys()):
-        record = read_record(folder / RECORD)
-        if not record and folder in ours and any(not path.name.endswith(".partial") for path in folder.glob("*")):
-            _refuse(f"{folder} has the name of a stage, but holds other files.")
-        if not record or record["smoke"] or not any(folder.glob("*.pth")):
+    Other work gives way with ``overwrite``, or when only the data of a later stage has changed, as after a corrected
+    count. A smoke run, or an attempt that saved no weights, is simply replaced. Anything else raises `InputError`.
+    """
+    ours = {stage.folder: stage for stage in stages}
+    superseded: list[Path] = []
+    for folder in [*ours, *sorted({path.parent for path in work_dir.glob(f"*/{RECORD}")} - ours.keys())]:
+        record, stage = read_record(folder / RECORD), ours.get(folder)
+        if stage and (foreign := _foreign_files(folder, record)):
+            _give_way(overwrite, f"{folder} has the name of a stage, but holds other files, such as {foreign[0].name}.")
+        elif not record or record["smoke"] or not any(folder.glob("*.pth")):
             continue
-        if record["fingerprint"] != ours.get(folder):
-            _refuse(f"{folder} holds a run with another config or other data.")
-        if not record["done"] and not resume:
-            raise InputError(f"{folder} holds an unfinished run. Add --resume, or choose another --work-dir.")
+        elif stage and stage.matches(record):
+            if not record["done"] and not resume and not overwrite:
+                raise InputError(f"{folder} holds an unfinished run. Add --resume, or choose another --work-dir.")
+            if record["done"] or resume:
+                continue
+        else:
+            settings, data = _changes(folder, stage)
+            is_correction = (
+                stage is not stages[0] and folder.parent == work_dir and not settings and (data or superseded)
+            )
+            changed = f": {'; '.join([*settings, *data][:5])} changed" if settings or data else ""
+            _give_way(
+                overwrite or bool(is_correction), f"{folder} holds a run with another config or other data{changed}."
+            )
+        superseded.append(folder)
+
+    results = read_record(work_dir / RESULTS)
+    if results and not results["smoke"]:
+        last = dict([*results["stages"].values()][-1], format_version=results.get("format_version"))
+        if not any(stage.matches(last) for stage in stages):
+            _give_way(overwrite or bool(superseded), f"{work_dir} holds a run with another config or other data.")
+            return superseded + [work_dir / name for name in _FINAL_FILES if (work_dir / name).exists()]
+    if not _is_version_1(work_dir):
+        run_files(overwrite).check(*(work_dir / name for name in _FINAL_FILES))
+    return superseded
+
+
+def _foreign_files(folder: Path, record: dict[str, Any]) -> list[Path]:
+    """Those that training in ``folder`` could overwrite or take for its own."""
+    if not record:
+        return [path for path in folder.glob("*") if not path.name.endswith(".partial") and path.name != LEDGER]
+    is_replaced = record["smoke"] and record.get("format_version") != 1
+    return [path for path in folder.glob("*.pth") if is_replaced and not run_files().is_own(path)]
+
+
+def _changes(folder: Path, stage: Stage | None) -> tuple[list[str], list[str]]:
+    """The settings and the data in which ``stage`` differs from what ``folder`` was trained with."""
+    if stage is None:
+        return ["the list of stages"], []
+    if not (folder / INPUTS).is_file():
+        return ["a setting, a path or a label"], []
+    before = Inputs(**json.loads((folder / INPUTS).read_bytes()))
+    return stage.inputs.changed_settings(before), stage.inputs.changed_data(before)
+
+
+def _give_way(allowed: bool, reason: str) -> None:
+    if not allowed:
+        raise InputError(f"{reason} {_ADVICE}, or add --overwrite to set that aside.")
+
+
+def set_aside(work_dir: Path, paths: Sequence[Path], keep: bool = False) -> None:
+    """Move ``paths`` to a new folder ``previous.N``, with a copy of the recipe. With ``keep``, copy them there."""
+    if not paths:
+        return
+    spare = next(path for number in count(1) if not (path := work_dir / f"previous.{number}").exists())
+    spare.mkdir(parents=True)
+    if (work_dir / RECIPE).is_file():
+        shutil.copy(work_dir / RECIPE, spare)
+    for path in paths:
+        (shutil.copy if keep else shutil.move)(path, spare / path.name)
+    print(f"The earlier {', '.join(path.name for path in paths)} can be found in {spare}.", file=sys.stderr)
+
+
+def _is_version_1(work_dir: Path) -> bool:
+    """True for a work directory from before there was a ledger of mmda's own files."""
+    records = map(read_record, [work_dir / RESULTS, *work_dir.glob(f"*/{RECORD}")])
+    return not (work_dir / LEDGER).exists() and any(record.get("format_version") == 1 for record in records)
+
+
+def adopt_version_1(work_dir: Path) -> None:
+    """Give such a directory its ledger. Nothing shows that its files are unchanged, so copies of them are kept."""
+    if _is_version_1(work_dir):
+        files = [work_dir / name for name in (*_FINAL_FILES, RECIPE) if (work_dir / name).is_file()]
+        set_aside(work_dir, files, keep=True)
+        smoke_stages = [path.parent for path in work_dir.glob(f"*/{RECORD}") if read_record(path).get("smoke")]
+        for file in [*files, *(folder / WEIGHTS for folder in smoke_stages if (folder / WEIGHTS).is_file())]:
+            run_files().claim(file)
+
+
+def check_recipe(work_dir: Path, overwrite: bool) -> None:
+    if not _is_version_1(work_dir):
+        run_files(overwrite).check(work_dir / RECIPE)
 
 
 @contextmanager
@@ -90,7 +169,3 @@ def _acquired(lock: BaseFileLock, seconds: float) -> bool:
     except NotImplementedError:  # Some cluster file systems have no locks.
         pass
     return True
-
-
-def _refuse(reason: str) -> None:
-    raise InputError(f"{reason} Choose another --work-dir.")

@@ -21,6 +21,25 @@ def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
     return iou(first.unsqueeze(-2), second.unsqueeze(-3))
 
 
+def share_inside(boxes: Tensor, regions: Tensor) -> Tensor:
+    """``(..., N)``: the largest share of each of ``(..., N, 4)`` boxes that lies in one of ``(..., M, 4)`` regions."""
+    boxes, regions = boxes.unsqueeze(-3), regions.unsqueeze(-2)
+    width, height = (
+        (torch.minimum(boxes[..., i + 2], regions[..., i + 2]) - torch.maximum(boxes[..., i], regions[..., i])).relu_()
+        for i in (0, 1)
+    )
+    areas = (boxes[..., 2:] - boxes[..., :2]).prod(-1).clamp(min=1e-6)
+    return width.mul_(height).div_(areas).amax(-2)
+
+
+def overlaps_any(boxes: Tensor, groups: Tensor, others: Tensor, their_groups: Tensor) -> Tensor:
+    """``(N,)``: which boxes lie half inside one of the ``others`` of their group, or hold half of one."""
+    corners = torch.maximum(boxes[:, None, :2], others[:, :2]), torch.minimum(boxes[:, None, 2:], others[:, 2:])
+    shared = (corners[1] - corners[0]).clamp_(min=0).prod(-1)
+    ours, theirs = ((part[:, 2:] - part[:, :2]).prod(-1) for part in (boxes, others))
+    return ((2 * shared >= torch.minimum(ours[:, None], theirs)) & (groups[:, None] == their_groups)).any(1)
+
+
 def peer_iou(boxes: Tensor, groups: Tensor) -> Tensor:
     """Each box's largest IoU with another box of its group (the target of CCTF Eq. 7); 0 for a lone box."""
     if len(boxes) == 0:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mmda.ops.boxes import pairwise_iou
+from mmda.ops.boxes import pairwise_iou, share_inside
 
 BACKGROUND, IGNORED = -1, -2
 
@@ -37,6 +37,15 @@ def assign(
             match = torch.where(last > 0, last - 1, match)
         matches.append(match.long())
     return torch.cat(matches).masked_fill_(~usable, IGNORED)
+
+
+def without_ignored(matches: Tensor, priors: Tensor, regions: Tensor) -> Tensor:
+    """``matches`` with `IGNORED` for each background prior that lies half or more inside one of ``(B, M, 4)`` regions.
+
+    Foreground priors stay, so that a labelled object in front of a crowd is still learnt.
+    """
+    inside = torch.stack([share_inside(*image) >= 0.5 for image in zip(priors, regions, strict=True)])
+    return matches.masked_fill(inside & (matches == BACKGROUND), IGNORED)
 
 
 def sample(matches: Tensor, size: int, positive_share: float) -> tuple[Tensor, Tensor]:

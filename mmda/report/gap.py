@@ -1,31 +1,40 @@
 """How far apart two folders of images are, in ImageNet features."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from mmda.data.images import read_image
 from mmda.deploy.features import imagenet_features
 from mmda.deploy.predictor import find_images
+from mmda.destinations import Destinations
 from mmda.errors import InputError
 from mmda.ops import a_distance, fourier_mix, squared_mmd
 from mmda.report.figures import chart
-from mmda.report.page import Picture, Section, write_page
+from mmda.report.page import Picture, Section, page_text
 
 _FEWEST = 5
 _BETAS = (0, 0.005, 0.01, 0.05)
 
 
-def measure_gap(source: Path, target: Path, page: Path, pretrained: str, most: int) -> dict[str, float]:
+def measure_gap(
+    source: Path, target: Path, page: Path, pretrained: str, most: int, pixels: Mapping[str, Any], overwrite: bool
+) -> dict[str, float]:
     """Compare equally many images of each folder, at most ``most``, and write a page about them."""
-    folders = [[image["img_path"] for image in find_images(folder)] for folder in (source, target)]
-    size = min(*map(len, folders), most)
+    folders = [find_images(folder, pixels) for folder in (source, target)]
+    for folder in folders:
+        folder.raise_problems()
+    destination = Destinations("gap", overwrite, [path for folder in folders for path in folder.headers])
+    destination.check(page)
+    size = min(*(len(folder.records) for folder in folders), most)
     if size < _FEWEST:
         raise InputError(f"The gap needs at least {_FEWEST} images of each domain, not {size}.")
-    paths = [np.random.default_rng(0).choice(files, size, replace=False).tolist() for files in folders]
-    features = imagenet_features(paths[0] + paths[1], pretrained).chunk(2)
+    paths = [np.random.default_rng(0).choice(list(folder.headers), size, replace=False).tolist() for folder in folders]
+    readers = [folder.reader for folder in folders]
+    features = [imagenet_features(*domain, pretrained) for domain in zip(paths, readers, strict=True)]
     gap = dict(a_distance=a_distance(features[0], features[1]), mmd=max(squared_mmd(*features).item(), 0), images=size)
 
     pooled = torch.cat(features) - torch.cat(features).mean(0)
@@ -39,10 +48,10 @@ def measure_gap(source: Path, target: Path, page: Path, pretrained: str, most: i
         Section(
             "Fourier mix",
             "A good beta carries over colour and lighting, and leaves the objects clear.",
-            rows=[_previews(*pair) for pair in zip(paths[0][:3], paths[1], strict=False)],
+            rows=[_previews(readers[0](paths[0][i]), readers[1](paths[1][i])) for i in range(3)],
         ),
     ]
-    write_page(page, f"{source} to {target}", describe(gap), sections)
+    destination.write(page, page_text(f"{source} to {target}", describe(gap), sections))
     return gap
 
 
@@ -52,10 +61,8 @@ def describe(gap: dict[str, float]) -> str:
     )
 
 
-def _previews(source_path: str, target_path: str) -> list[Picture]:
-    source, target = (
-        torch.tensor(read_image(path)).permute(2, 0, 1)[None].float() for path in (source_path, target_path)
-    )
+def _previews(source_pixels: np.ndarray, target_pixels: np.ndarray) -> list[Picture]:
+    source, target = (torch.tensor(pixels).permute(2, 0, 1)[None].float() for pixels in (source_pixels, target_pixels))
     images = {
         "source": source,
         **{f"beta {beta}": fourier_mix(source, target, beta) for beta in _BETAS},

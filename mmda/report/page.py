@@ -4,13 +4,11 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import jinja2
 from PIL import Image
 
 from mmda import __version__
-from mmda.files import write_text
 
 
 @dataclass
@@ -42,7 +40,7 @@ def data_uri(media_type: str, data: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
-def write_page(path: Path, title: str, summary: str, sections: Sequence[Section]) -> None:
+def page_text(title: str, summary: str, sections: Sequence[Section]) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("mmda.report", "."), autoescape=True, trim_blocks=True)
     page = templates.get_template("page.html")
-    write_text(path, page.render(title=title, summary=summary, sections=sections, version=__version__))
+    return page.render(title=title, summary=summary, sections=sections, version=__version__)

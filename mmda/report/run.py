@@ -1,9 +1,10 @@
 """``report.html``, from what a run left in its work directory."""
 
+import io
 import json
 import re
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +14,26 @@ from mmda.deploy.outputs import COLOURS, DRAWN_SCORE, drawn
 from mmda.deploy.predictor import Prediction, Predictor
 from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import read_config
-from mmda.engine.workdir import CONFIG, REPORT, RESULTS, WEIGHTS
+from mmda.engine.workdir import CONFIG, REPORT, RESULTS, WEIGHTS, run_files
 from mmda.errors import InputError
 from mmda.registry import DATASETS
 from mmda.report.figures import Series, chart
-from mmda.report.page import Picture, Section, write_page
+from mmda.report.page import Picture, Section, page_text
 
 _EXAMPLES, _SCATTERED = 4, 200
 
 
-def write_report(run: Path) -> Path:
+def write_report(run: Path, overwrite: bool = False) -> Path:
     results = json.loads((run / RESULTS).read_bytes())
     folders = {name: run / stage["folder"] for name, stage in results["stages"].items()}
     classes = list(read_weights(run / WEIGHTS)[1]["dataset_meta"].get("classes", ()))
     sections = _scores(results["stages"])
-    with suppress(InputError):  # A config of someone else's may have no pipeline to predict with.
+    # A config of someone else's may have no pipeline to predict with. The summary says if this is a smoke run.
+    with suppress(InputError), redirect_stderr(io.StringIO()):
         sections += _predictions(run, folders, classes)
     charts = [figure for name, folder in folders.items() for figure in _curves(name, logged_curves(folder), classes)]
     sections.append(Section("Training", charts=charts))
-    write_page(run / REPORT, run.absolute().name, summary(results), sections)
+    run_files(overwrite).write(run / REPORT, page_text(run.absolute().name, summary(results), sections))
     return run / REPORT
 
 
@@ -41,7 +43,8 @@ def summary(results: dict[str, Any]) -> str:
     if not results["metrics"]:
         return "There were no validation labels, so there is no score. Judge the model by its example images."
     name = next(iter(results["metrics"]))
-    scores = (f"{stage['metrics'][name]:.1f} after {title}" for title, stage in results["stages"].items())
+    scored = {title: stage for title, stage in results["stages"].items() if name in stage["metrics"]}
+    scores = (f"{stage['metrics'][name]:.1f} after {title}" for title, stage in scored.items())
     return f"Target {name}: {', '.join(scores)}."
 
 
@@ -62,14 +65,17 @@ def _scores(stages: dict[str, Any]) -> list[Section]:
 
 
 def _predictions(run: Path, folders: dict[str, Path], classes: list[str]) -> list[Section]:
-    images = _shown_images(run, _EXAMPLES if classes else _SCATTERED)
     first, *_, last = [*folders] * 2
     models = {f"after {name}": Predictor(run, weights=folders[name] / WEIGHTS) for name in dict.fromkeys((first, last))}
+    is_detector = (final := models[f"after {last}"]).task == "detect"
+    images = _shown_images(run, _EXAMPLES if is_detector else _SCATTERED)
     predictions = {title: list(model.stream(images)) for title, model in models.items()}
 
     def picture(title: str, prediction: Prediction, image: dict) -> Picture:
         truth = f" (true count {image['gt_count']:g})" if "gt_count" in image else ""
-        return Picture.of(drawn(prediction, classes, 520), f"{Path(prediction.path).name}, {title}{truth}")
+        return Picture.of(
+            drawn(prediction, final.read(image), classes, 520), f"{Path(prediction.path).name}, {title}{truth}"
+        )
 
     rows = [
         [picture(title, found[i], images[i]) for title, found in predictions.items()]
@@ -78,7 +84,7 @@ def _predictions(run: Path, folders: dict[str, Path], classes: list[str]) -> lis
     legend = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(classes)}
     text = (
         f"Boxes that score at least {DRAWN_SCORE}."
-        if classes
+        if is_detector
         else "The count is in the corner, with any 90% interval. Orange shows where it comes from."
     )
     sections = [Section("Examples", text, rows=rows, legend=legend)]
@@ -97,9 +103,10 @@ def _shown_images(run: Path, most: int) -> list[dict]:
     cfg = read_config(run / CONFIG)
     with DefaultScope.overwrite_default_scope("mmda"):
         dataset = DATASETS.build(cfg.get("test_dataloader", cfg.train_dataloader).dataset)
-    dataset = getattr(dataset, "streams", [dataset])[-1]
+    streams = getattr(dataset, "streams", {"": dataset})
+    dataset = streams.get("target", [*streams.values()][-1])
     infos = (dataset.get_data_info(i) for i in range(0, len(dataset), max(len(dataset) // most, 1))[:most])
-    keys = ("img_path", "roi_path", *(["gt_count"] if "test_dataloader" in cfg else []))
+    keys = ("img_path", "roi_path", "pixels", *(["gt_count"] if "test_dataloader" in cfg else []))
     return [{key: info[key] for key in keys if key in info} for info in infos]
 
 

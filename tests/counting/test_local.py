@@ -132,7 +132,7 @@ def test_suggest_writes_a_table_that_count_reads_once_it_is_filled_in(cells, tmp
     with pytest.raises(SystemExit, match=r"k\.csv"):
         main(count)
     table.write_text(table.read_text().replace(",\n", ",30\n", 1).replace(",\n", ",60\n"))
-    with pytest.raises(SystemExit, match="may hold your counts"):
+    with pytest.raises(SystemExit, match="not the unchanged output"):
         main(suggest)
     main(count)
     assert read_weights(tmp_path / "run/model.pth")[0]["label_range"].tolist() == [30, 60]

@@ -134,7 +134,7 @@ def test_adaptation_resumes_with_its_discriminator_and_source_features(cells, tm
                 raise KeyboardInterrupt
 
     monkeypatch.setattr(AdversarialAdaptationHook, "before_train_epoch", interrupt)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(SystemExit, match="130"):
         run(cells, tmp_path)
     assert run(cells, tmp_path, "--resume")["stages"]["adapt"]["iterations"] == 6
     torch.testing.assert_close(*states, rtol=0, atol=0)

@@ -18,7 +18,7 @@ from mmda.registry import DATASETS
 def counts(path, format=None, **options):
     annotations = formats.read(path, format, **options)
     annotations.raise_problems()
-    return [record.count for record in annotations.records]
+    return [record.objects for record in annotations.records]
 
 
 def read_table(folder, text):

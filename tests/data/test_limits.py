@@ -32,6 +32,7 @@ def test_too_many_pixels(tmp_path, side):
 )
 def test_too_large_a_label_file(tmp_path, name, limit):
     with (tmp_path / name).open("wb") as sparse:
+        sparse.write(b"<annotation>" * (name == "a.xml"))
         sparse.truncate(limit + 1)
     with pytest.raises(InputError, match=f"over the limit of {limit >> 20} MiB"):
         read(tmp_path if name == "a.xml" else tmp_path / name)

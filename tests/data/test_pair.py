@@ -15,7 +15,7 @@ from mmda.registry import DATASETS
 
 
 def draws(sizes, n, skip=0, rank=0, world_size=1):
-    sampler = StreamSampler(SimpleNamespace(streams=[range(size) for size in sizes]), seed=3)
+    sampler = StreamSampler(SimpleNamespace(streams=dict(enumerate(map(range, sizes)))), seed=3)
     sampler.rank, sampler.world_size = rank, world_size
     sampler.skip(skip)
     return list(islice(sampler, n))
@@ -38,8 +38,8 @@ def test_ranks_and_resumes_share_one_order(sizes, skip, world_size):
 def test_target_labels_never_reach_a_sample(fog):
     labelled_target = {"datasets.target": dict(_use_="datasets.oracle", path="foggy/train.json")}
     pair = DATASETS.build(stage_config(FOG_CCTF, fog, **labelled_target).train_dataloader.dataset)
-    assert pair.streams[1].get_data_info(0)["instances"]
-    boxes = {view: len(sample.gt_instances) for view, sample in pair[0]["data_samples"].items()}
+    assert pair.streams["target"].get_data_info(0)["instances"]
+    boxes = {view: len(sample.gt_instances) for view, sample in pair[Draw((0, 0), 0)]["data_samples"].items()}
     assert boxes["source"] > 0 and boxes["target"] == 0
 
 

@@ -6,7 +6,7 @@ import pytest
 from building import FOG_CCTF, model_and_batch, stage_config
 
 from mmda.cli.main import main
-from mmda.data.formats import coco
+from mmda.data import formats
 from mmda.detection.step import WEAK, Step
 from mmda.errors import InputError
 from mmda.report.run import logged_curves
@@ -48,4 +48,4 @@ def test_detect_takes_predictions_but_not_true_labels(fog, predictions, tmp_path
 def test_a_score_that_is_no_probability_is_refused(predictions, score):
     predictions.write_text(predictions.read_text().replace("0.9", score))
     with pytest.raises(InputError, match=r"annotation 1: the score \S+ is not between 0 and 1"):
-        coco.read(predictions, min_score=0.5).raise_problems()
+        formats.read(predictions, min_score=0.5).raise_problems()

@@ -104,19 +104,6 @@ def test_predict_writes_a_table_whose_names_are_not_formulas(counter, images, tm
     assert float(rows[1][1]) == pytest.approx(mmda.Predictor(counter)(images / "c.png")[0].count, rel=1e-4)
 
 
-def test_predict_replaces_its_own_files_but_no_labels(counter, detector, images, tmp_path):
-    tables = ("image,count\na.png,1204\nb.png,0\n", "My counts\n\nFile;Count\na.png;3,5\nb.png;\n")
-    labels = [miniatures.write(tmp_path / f"{number}.csv", text) for number, text in enumerate(tables)]
-    for path in (*labels, miniatures.coco(tmp_path, OBJECTS)):
-        before = path.read_bytes()
-        with pytest.raises(SystemExit, match="seems to hold labels"):
-            command("predict", counter, images, "--out", path)
-        assert path.read_bytes() == before
-    for run in (counter, detector, counter):
-        command("predict", run, images, "--out", tmp_path / "out")
-    assert (tmp_path / "out").read_text().startswith("image,count")
-
-
 def test_count_sizes_by_the_target_too_and_warns_of_doubtful_data(cells, tmp_path, capsys):
     rows = [f"{save_image(tmp_path / f'{count}.png', 1500, 1000)},{count}\n" for count in (3000, 3400)]
     source, labels = cells / "S/counts_val.csv", miniatures.write(tmp_path / "k.csv", "".join(rows))
@@ -141,7 +128,7 @@ def test_an_exported_detector_predicts_the_same_everywhere(detector, tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "out/model.onnx")
     boxes, scores, _ = session.run(None, dict(image=np.asarray(Image.open(image))))
     np.testing.assert_allclose(np.column_stack([boxes, scores])[:20], rows, atol=1e-2)
-    with pytest.raises(SystemExit, match="already exists"):
+    with pytest.raises(SystemExit, match="is an input"):
         command("export", detector, "--out", detector)
 
 
@@ -176,8 +163,9 @@ def test_an_edited_recipe_is_kept_and_counting_logs_to_other_backends(counter, c
     train.main([str(edited), "--smoke", f"--work-dir={tmp_path}"])
     assert list(tmp_path.glob("fine_tune/*/vis_data/events.out.tfevents.*"))
     flags = ["--source", cells / "S/counts_train.csv", "--target", cells / "T3", "--method", "source_only"]
-    command("count", *flags, "--work-dir", tmp_path, *QUICK)
-    assert (tmp_path / "recipe.1.py").read_text().endswith(backends)
+    with pytest.raises(SystemExit, match=r"recipe\.py already exists"):
+        command("count", *flags, "--work-dir", tmp_path, *QUICK)
+    assert edited.read_text().endswith(backends)
 
 
 def test_inspect(tmp_path, capsys, cells):

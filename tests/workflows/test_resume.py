@@ -46,14 +46,14 @@ def test_kills_at_random_moments(method, request, tmp_path):
         assert_same_outcome(folder, whole)
 
 
-def signalled(argv, stage, iteration):
+def signalled(argv, stage, iteration, name):
     """SIGTERM goes to the whole group, loader workers included, as it does from a scheduler."""
     after_step = DivergenceHook.after_train_iter
 
     def and_signal(self, runner, *args, **kwargs):
         after_step(self, runner, *args, **kwargs)
         if runner.work_dir.endswith(stage) and runner.iter == iteration - 1:
-            subprocess.run(["bash", "-c", f"kill -TERM -- -{os.getpgrp()}"], start_new_session=True, check=True)
+            subprocess.run(["bash", "-c", f"kill -{name} -- -{os.getpgrp()}"], start_new_session=True, check=True)
             time.sleep(0.3)
 
     DivergenceHook.after_train_iter = and_signal
@@ -61,13 +61,17 @@ def signalled(argv, stage, iteration):
 
 
 @pytest.mark.parametrize(
-    ("method", "stage", "iteration"),
-    [("cctf", "adapt", 3), ("label_gap", "adapt", 7), ("count_recommended", "rehearse", 8)],
+    ("method", "stage", "iteration", "name"),
+    [
+        ("cctf", "adapt", 3, "SIGINT"),
+        ("label_gap", "adapt", 7, "SIGTERM"),
+        ("count_recommended", "rehearse", 8, "SIGTERM"),
+    ],
 )
-def test_sigterm_saves_first_even_within_an_epoch(method, stage, iteration, request, tmp_path):
+def test_a_signal_saves_first_even_within_an_epoch(method, stage, iteration, name, request, tmp_path):
     size = LARGE_ENOUGH_FOR_WINOGRAD if method == "count_recommended" else []
     argv = arguments(method, request, tmp_path / "run", "num_workers=1", *size)
-    assert finish(start(signalled, argv, stage, iteration)) == 128 + signal.SIGTERM
+    assert finish(start(signalled, argv, stage, iteration, name)) == 128 + signal.Signals[name]
     assert (tmp_path / "run" / stage / ("model.pth" if stage == "rehearse" else f"iter_{iteration}.pth")).exists()
     assert finish(start(train.main, argv)) == 0
     assert_same_outcome(tmp_path / "run", uninterrupted(method, request, tmp_path / "whole", *size))

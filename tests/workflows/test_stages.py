@@ -111,7 +111,7 @@ def test_an_interrupted_run_resumes_only_when_asked(fog, tmp_path, monkeypatch):
         if batch_idx == 2:
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
         patch.setattr(TeacherEMAHook, "after_train_iter", interrupt)
         run(fog, tmp_path)
     with pytest.raises(SystemExit, match="--resume"):

@@ -3,7 +3,9 @@ data_root = "data"
 ap_rule = "coco"
 cars = dict(_use_="labelled", classes=["car"], class_map={"*": None})
 datasets = dict(
-    source=dict(_use_="cars", format="voc", path="sim10k/VOC2012", options=dict(image_set="trainval10k")),
+    source=dict(
+        _use_="cars", format="voc", path="sim10k/VOC2012", options=dict(image_set="trainval10k", difficult="keep")
+    ),
     target=dict(_use_="unlabelled", path="cityscapes/leftImg8bit/train"),
     oracle=dict(_use_="cars", format="cityscapes", path="cityscapes/leftImg8bit/train"),
     test=dict(_use_="datasets.oracle", path="cityscapes/leftImg8bit/val"),

@@ -21,7 +21,9 @@ param_scheduler = [
 ]
 unit = dict(type="mmda.CountUnitHook", images=dict(_use_="ordered_loader", dataset=dict(_use_="fitted", spread=64)))
 interval = None
-custom_hooks = [dict(type="mmda.LabelRangeHook"), dict(_use_="unit"), dict(_use_="interval")]
+method_hooks = dict(
+    label_range=dict(type="mmda.LabelRangeHook"), unit=dict(_use_="unit"), interval=dict(_use_="interval")
+)
 
 stages = dict(
     pretrain=dict(

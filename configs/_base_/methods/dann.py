@@ -18,6 +18,6 @@ stages = dict(
         shuffled_loader=dict(dataset=None),
         optim_wrapper=dict(optimizer=dict(_use_="optimizers.dann")),
         param_scheduler=[dict(type="CosineAnnealingLR", by_epoch=True)],
-        custom_hooks=[],
+        method_hooks=dict(adversarial=None, stopping=None),
     )
 )

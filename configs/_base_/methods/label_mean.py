@@ -6,7 +6,7 @@ stages = dict(
         train_dataloader=dict(_use_="ordered_loader", dataset=dict(_use_="k_labelled")),
         train_cfg=dict(by_epoch=True, max_epochs=1),
         optim_wrapper=dict(optimizer=dict(type="SGD", lr=0)),
-        custom_hooks=[dict(type="mmda.LabelRangeHook")],
+        method_hooks=dict(label_range=dict(type="mmda.LabelRangeHook")),
         default_hooks=dict(checkpoint=None),
     )
 )

@@ -42,11 +42,11 @@ test_cfg = dict(type="TestLoop")
 visualizer = dict(type="DetLocalVisualizer")
 
 teacher_checks = 10  # For a method that chooses among its teachers.
-custom_hooks = [
-    dict(type="mmda.TeacherEMAHook", decay=dict(_use_="ema_decay")),
-    dict(type="mmda.CompileHook"),
-    dict(_use_="selection"),
-]
+method_hooks = dict(
+    teacher=dict(type="mmda.TeacherEMAHook", decay=dict(_use_="ema_decay")),
+    compile=dict(type="mmda.CompileHook"),
+    selection=dict(_use_="selection"),
+)
 stages = dict(
     burn_in=dict(
         # The teacher's settings are pinned, so that methods which differ only in them can share this stage.

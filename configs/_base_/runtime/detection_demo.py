@@ -1,5 +1,5 @@
 _base_ = "detection_laptop.py"
 
-resize = dict(scale=(128, 128))
+schedule_scale = (128, 128)
 train_cfg = dict(max_iters=150)
 stages = dict(burn_in=dict(train_cfg=dict(max_iters=200)))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.formats.text import class_name, image_path, read_json
+from mmda.data.formats.text import class_name, image_path, read_json, score_of
 from mmda.errors import InputError
 
 
@@ -32,8 +32,9 @@ def read(path: Path, images: str | None = None, timeofday: str | None = None) ->
                 x1, y1, x2, y2 = (float(label["box2d"][key]) for key in ("x1", "y1", "x2", "y2"))
                 crowd = bool((label.get("attributes") or {}).get("crowd"))
                 # Scalabel's corners include their pixel.
-                record.boxes.append(Box(class_name(label["category"]), x1, y1, x2 + (x1 != x2), y2 + (y1 != y2), crowd))
+                corners = x1, y1, x2 + (x1 != x2), y2 + (y1 != y2)
+                record.boxes.append(Box(class_name(label["category"]), *corners, crowd, score_of(label.get("score"))))
     if without_box:
         annotations.notes.append(f"left out {without_box} label(s) with no box")
-    annotations.classes = sorted({box.name for record in annotations.records for box in record.boxes})
+    annotations.name_classes()
     return annotations

@@ -3,16 +3,19 @@
 from pathlib import Path
 
 from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.formats.text import by_stem, child, read_lines
-from mmda.data.images import list_files
+from mmda.data.formats.text import by_stem, child, read_lines, score_of
+from mmda.data.images import list_files, list_images
 
 
 def read(path: Path) -> Annotations:
-    """``label_2/*.txt`` with ``image_2/``, or label files beside their images. DontCare regions are not objects."""
+    """``label_2`` with ``image_2``, ``labels`` with ``images``, or label files beside their images.
+
+    DontCare regions are not objects. A sixteenth field is a score.
+    """
     path = child(path, "training") or path
-    label_dir, image_dir = child(path, "label_2") or path, child(path, "image_2") or path
-    images = by_stem(list_files(image_dir), image_dir)
+    label_dir, image_dir = child(path, "label_2", "labels") or path, child(path, "image_2", "images") or path
     annotations, regions = Annotations(path), 0
+    images = by_stem(list_images(image_dir, annotations.notes), image_dir)
     for stem, file in by_stem(list_files(label_dir, (".txt",)), label_dir).items():
         annotations.records.append(record := Record(images.get(stem, str(image_dir / f"{stem}.png"))))
         with annotations.noting_problems(file):
@@ -25,8 +28,9 @@ def read(path: Path) -> Annotations:
                     if name == "DontCare":
                         regions += 1
                     else:
-                        record.boxes.append(Box(name, x1, y1, x2, y2))
+                        score = score_of(fields[14]) if len(fields) == 15 else None
+                        record.boxes.append(Box(name, x1, y1, x2, y2, score=score))
     if regions:
         annotations.notes.append(f"left out {regions} DontCare region(s)")
-    annotations.classes = sorted({box.name for record in annotations.records for box in record.boxes})
+    annotations.name_classes()
     return annotations

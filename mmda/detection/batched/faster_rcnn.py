@@ -25,6 +25,7 @@ class BatchedFasterRCNN(FasterRCNN):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.uncovered = next(uncovered_parts(self), None)
+        self.skips_ignored_boxes = not self.uncovered
         if self.uncovered:
             print_log(f"Faster R-CNN runs image by image, because of its {self.uncovered}.", "current")
 

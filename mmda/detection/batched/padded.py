@@ -7,6 +7,7 @@ from mmdet.structures import SampleList
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from mmda.detection.ignored import has_ignored
 from mmda.ops import boxes, matching
 from mmda.ops.nms import take
 from mmda.ops.transfer import upload
@@ -18,6 +19,8 @@ class Padded(NamedTuple):
     valid: Tensor
     labels: Tensor
     scores: Tensor
+    ignored: Tensor | None = None
+    """``(B, M, 4)`` regions of the ground truth that are neither object nor background, if the batch has any."""
 
 
 class Samples(NamedTuple):
@@ -44,7 +47,9 @@ def ground_truth(samples: SampleList) -> Padded:
     labels = torch.cat([labels, labels.new_zeros(len(samples), 1)], 1)
     counts = upload([len(sample.gt_instances) for sample in samples], labels)
     valid = torch.arange(labels.shape[1], device=labels.device) < counts[:, None]
-    return Padded(corners, valid, labels, valid.float())
+    regions = [sample.ignored_instances.bboxes if has_ignored(sample) else corners[0, :0] for sample in samples]
+    ignored = pad_sequence(regions, batch_first=True) if any(map(len, regions)) else None
+    return Padded(corners, valid, labels, valid.float(), ignored)
 
 
 def image_sizes(samples: SampleList, key: str, like: Tensor) -> Tensor:
@@ -57,6 +62,8 @@ def draw_samples(priors: Tensor, usable: Tensor, truth: Padded, assigner: Any, s
     thresholds = dict(positive=assigner.pos_iou_thr, negative=assigner.neg_iou_thr, rescue=rescue)
     matches = matching.assign(priors, usable, truth.boxes, **thresholds)
     priors = priors.expand(len(matches), -1, -1)
+    if truth.ignored is not None:
+        matches = matching.without_ignored(matches, priors, truth.ignored)
     if sampler.add_gt_as_proposals:
         own = torch.arange(truth.valid.shape[1], device=matches.device).where(truth.valid, matching.IGNORED)
         priors, matches = torch.cat([truth.boxes, priors], 1), torch.cat([own, matches], 1)

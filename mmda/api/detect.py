@@ -1,0 +1,205 @@
+"""``mmda.detect``."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mmda.api.reading import shared_images, source_entry
+from mmda.api.recipes import TrainingOptions, run_recipe
+from mmda.api.run import Run
+from mmda.api.start import StartingModel
+from mmda.data import formats
+from mmda.data.annotations import Annotations
+from mmda.data.checks import match_classes
+from mmda.deploy.loading import load_trained
+from mmda.deploy.trained import Trained
+from mmda.detection import sizing
+from mmda.engine.config import overlay
+from mmda.engine.workdir import RECIPE
+from mmda.errors import InputError
+from mmda.files import Paths
+from mmda.methods import DETECTION_METHODS, DETECTION_NETWORKS, check_method
+
+_METHODS_FOR_ANY_MODEL = ("recommended", "mean_teacher", "fine_tune", "source_only")
+_METHODS_WITHOUT_TARGET = ("fine_tune", "source_only")
+
+
+def detect(
+    source: Paths | None = None,
+    target: Paths | None = None,
+    *,
+    model: str | os.PathLike | None = None,
+    checkpoint: str | os.PathLike | None = None,
+    classes: Sequence[str] | None = None,
+    labels: Paths | None = None,
+    val: Paths | None = None,
+    method: str = "recommended",
+    network: str | None = None,
+    class_map: Mapping[str, str | None] | Iterable[tuple[str, str | None]] = (),
+    pseudo_labels: str | os.PathLike | None = None,
+    **options: Any,
+) -> Run:
+    """Adapt a detector to a new domain. It needs ``source``, ``model`` or ``labels`` to learn the classes from.
+
+    Args:
+        source: Boxes in the old domain, in any format. Each dataset may be a list of paths.
+        target: Unlabelled images of the new domain: a folder or a glob.
+        model: A detector to start from: a run, an export, an mmdet config, or a Hugging Face repository or folder.
+        checkpoint: The weights of that mmdet config, if they are not beside it.
+        classes: The classes to detect. By default those of the labelled data, and without any, the model's.
+        labels: A few labelled images of the new domain, to train on.
+        val: Other labelled images of the new domain, only to report scores.
+        method: One of `DETECTION_METHODS`.
+        network: One of `DETECTION_NETWORKS`, for a run with no ``model``.
+        class_map: New names for classes of the labelled data. ``None`` leaves a class out.
+        pseudo_labels: A COCO file of a stronger model's scored boxes for ``target``, in place of the teacher's.
+        options: ``work_dir``, and any other field of `TrainingOptions`.
+    """
+    request = TrainingOptions(**options)
+    _check_request(method, network, model=model, source=source, target=target, labels=labels, pseudo=pseudo_labels)
+    datasets = dict(
+        source=source_entry(source, target or labels, request, request.root),
+        target=request.entry(target, labelled=False),
+        labels=request.entry(labels),
+        test=request.entry(val, split="val"),
+    )
+    read = request.read(datasets)
+    if {"labels", "test"} <= read.keys() and (shared := shared_images(read["labels"], read["test"])):
+        raise InputError(
+            f"{shared} image(s) of --val are also in --labels, and would be scored after being trained on."
+        )
+    trained = load_trained(model, checkpoint) if model else None
+    renames = dict(class_map) | ({"*": None} if classes or not (source or labels) else {})
+    named = _classes([classes] if isinstance(classes, str) else classes, read, trained, renames)
+    # The COCO rule would score only 100 boxes of a class in a crowded image.
+    settings: dict[str, Any] = dict(datasets=datasets, ap_rule="voc", **named)
+    if renames:
+        settings["labelled"] = dict(class_map=list(renames.items()))
+
+    start = None
+    if trained:
+        images = read.get("target") or read.get("labels") or read["source"]
+        start = StartingModel(
+            _sized(trained, request), settings["classes"], images, Path(request.work_dir), request.smoke
+        )
+        if start.new_classes and not (source or labels or pseudo_labels):
+            trained.labels_of(start.new_classes)  # This names the classes that there are.
+    teaches_itself = start and not source and not pseudo_labels and method == "recommended" and not labels
+    if pseudo_labels or teaches_itself:
+        datasets["model_labelled"] = _model_labelled(pseudo_labels, start, read["target"], request)
+
+    # The source alone sets the sizes where there is one, so that a corrected label does not repeat the burn-in.
+    labelled = next((read[role].records for role in ("source", "labels") if role in read), [])
+    on_gpu = torch.cuda.is_available()
+    if start:
+        bases, sized = [], overlay(start.settings(), sizing.tuning_settings(start.settings(), labelled, on_gpu))
+    else:
+        network = network or _network_of_earlier_run(Path(request.work_dir))
+        base, sized = sizing.recipe_for(labelled, network, on_gpu)
+        bases = [base]
+    base, streams = _method_settings(method, datasets, is_bounded=network != "resnet")
+    return run_recipe([*bases, base, "runtime/detection_laptop"], overlay(overlay(settings, sized), streams), request)
+
+
+def _check_request(method: str, network: str | None, **given: object) -> None:
+    check_method(method, DETECTION_METHODS)
+    has = {name for name, value in given.items() if value}
+    refusals = {
+        f"--network must be {' or '.join(DETECTION_NETWORKS)}.": network not in (None, *DETECTION_NETWORKS),
+        "--model brings its own network, so leave out --network.": network and "model" in has,
+        "Give --source, --model or --labels, to learn the classes from.": not has & {"source", "model", "labels"},
+        f"The method {method} needs --target.": "target" not in has and method not in _METHODS_WITHOUT_TARGET,
+        "The method fine_tune needs --labels.": method == "fine_tune" and "labels" not in has,
+        "The method source_only learns from --source alone.": method == "source_only"
+        and ("source" not in has or "labels" in has),
+        f"The method {method} needs --source.": not has & {"source"} and method not in _METHODS_FOR_ANY_MODEL,
+        f"With --model, the method must be one of {', '.join(_METHODS_FOR_ANY_MODEL)}.": "model" in has
+        and method not in _METHODS_FOR_ANY_MODEL,
+        f"The method {method} does not learn from boxes on the target, so not from --pseudo-labels.": "pseudo" in has
+        and method in (*_METHODS_WITHOUT_TARGET, "aldi"),
+    }
+    if reason := next((reason for reason, applies in refusals.items() if applies), None):
+        raise InputError(reason)
+
+
+def _classes(
+    chosen: Sequence[str] | None, read: Mapping[str, Annotations], trained: Trained | None, renames: Mapping
+) -> dict[str, list[str]]:
+    """The config's ``classes`` entry. It is left out where the source alone decides it."""
+    labelled = [read[role] for role in ("source", "labels") if role in read]
+    if not chosen and not trained and len(labelled) == 1 and "source" in read:
+        return {}
+    in_data: dict[str, str] = {}
+    for dataset in labelled:
+        dataset.require_labels(boxes=True)
+        names = Annotations(dataset.origin, list(dataset.classes))
+        match_classes(names, None, renames)
+        in_data = {name.casefold(): name for name in names.classes} | in_data
+    known = [*in_data.values(), *(trained.classes if trained else ())]
+    if unknown := [name for name in chosen or () if name.casefold() not in map(str.casefold, known)]:
+        raise InputError(f"--classes names {unknown[0]!r}, but there are only: {', '.join(dict.fromkeys(known))}.")
+    return dict(classes=list({name.casefold(): name for name in chosen or in_data.values() or known}.values()))
+
+
+def _sized(trained: Trained, request: TrainingOptions) -> Trained:
+    """A model labels the target at the size at which it is to be trained."""
+    if "image_scale" in request.changes and "Resize" in trained.steps:
+        trained.steps["Resize"]["scale"] = tuple(request.changes["image_scale"])
+    return trained
+
+
+def _model_labelled(
+    file: str | os.PathLike | None, start: StartingModel | None, target: Annotations, request: TrainingOptions
+) -> dict[str, Any]:
+    """The dataset of target images with a model's boxes: those of ``file``, or else the starting model's own."""
+    folders = [os.path.dirname(path) for path in target.headers]
+    root = Path(os.path.commonpath([target.origin, *folders] if target.origin.is_dir() else folders))
+    entry: dict[str, Any] = dict(_use_="labelled", type="mmda.ModelLabelledImages", path=str(root))
+    if file:
+        return dict(
+            entry, predictions=str(file), **({} if request.min_score is None else dict(min_score=request.min_score))
+        )
+    assert start
+    file = start.own_labels(root)
+    cut = sizing.label_cut(formats.read(file, "coco", images=str(root), pixels=request.pixels).records)
+    if cut is None and not request.smoke:
+        raise InputError(
+            f"The model is sure of nothing in {root}, so it cannot teach itself. Label a few images, as --labels."
+        )
+    return dict(entry, predictions=str(file), min_score=cut or 0, uncertain_above=(cut or 0) / 2)
+
+
+def _network_of_earlier_run(work_dir: Path) -> str:
+    """A run goes on with the network that it began with."""
+    recipe = (work_dir / RECIPE).read_text() if (work_dir / RECIPE).is_file() else ""
+    return "resnet" if any(f"faster-rcnn_{name}.py" in recipe for name in ("r18", "r50-fpn")) else DETECTION_NETWORKS[0]
+
+
+def _method_settings(method: str, datasets: Mapping[str, Any], is_bounded: bool) -> tuple[str, dict]:
+    """A method's base config, and the changes that fit it to the streams that there are."""
+    has = {role for role, entry in datasets.items() if entry}
+    if method == "recommended" and "model_labelled" in has and not has & {"source", "labels"}:
+        return "methods/source_free", dict(stages=dict(burn_in=None))
+    bases = dict(fine_tune="source_only", recommended="bounded_teacher" if is_bounded else "recommended")
+    changes: dict[str, Any] = {}
+    if "model_labelled" in has:
+        changes = dict(pair=dict(target=dict(_use_="datasets.model_labelled")))
+    if "labels" in has:
+        view = dict(domain="labels", zoom=sizing.ZOOM, steps=dict(strong=dict(_use_="strong")))
+        streams = dict(pair=dict(labels=dict(_use_="datasets.labels")), model=dict(views=dict(labels=view)))
+        changes = overlay(changes, streams)
+    if "source" not in has:
+        changes = overlay(changes, dict(pair=dict(source=None), model=dict(views=dict(sup=None))))
+        if "labels" not in has:
+            changes["stages"] = dict(burn_in=None)
+    elif "labels" in has:  # The burn-in is then the same with any labels, and a corrected box does not repeat it.
+        without_labels = dict(pair=dict(labels=None), model=dict(views=dict(labels=None)))
+        changes["stages"] = dict(burn_in=without_labels)
+    if method == "fine_tune":
+        alone = dict(pair=dict(source=None), model=dict(views=dict(sup=None)))
+        last = dict(adapt=alone) if "source" in has else dict(burn_in=None)
+        changes = overlay(changes, dict(strong=dict(erase=()), stages=last))
+    return f"methods/{bases.get(method, method)}", changes

@@ -1,0 +1,71 @@
+"""What `detect` and `count` share: running the short config that is made for a user's data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmda.api.reading import ReadOptions, read_datasets
+from mmda.api.run import Run
+from mmda.data.annotations import Annotations
+from mmda.engine.config import config_text, overlay, parse_config
+from mmda.engine.stages import StagedRunner
+from mmda.engine.workdir import RECIPE, check_recipe, run_files
+from mmda.files import absolute_path
+from mmda.report.run import summary, write_report
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions(ReadOptions):
+    """The keywords that `mmda.detect` and `mmda.count` share, beside those of `ReadOptions`."""
+
+    work_dir: str | Path
+    """The folder for weights, logs, results and the report."""
+    data_root: str | Path | None = None
+    """Where relative dataset paths start. By default, the current folder."""
+    seed: int | None = None
+    resume: bool = False
+    """Continue the unfinished run in ``work_dir``."""
+    overwrite: bool = False
+    """Set aside other work in ``work_dir``, and replace files that mmda did not write."""
+    smoke: bool = False
+    """Run only a few iterations on a few images, to check the set-up."""
+    cfg_options: Mapping[str, Any] | None = None
+    """Changes to the config, by dotted name."""
+
+    @property
+    def root(self) -> str:
+        return str(absolute_path(".", self.data_root or self.changes.get("data_root") or "."))
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """``cfg_options`` and ``seed``, as nested dicts."""
+        changes = Config()
+        changes.merge_from_dict(
+            {**(self.cfg_options or {}), **({} if self.seed is None else {"randomness.seed": self.seed})}
+        )
+        return changes.to_dict()
+
+    def read(self, datasets: Mapping[str, dict | None]) -> dict[str, Annotations]:
+        """Check the destination, and then read the ``datasets`` of a config."""
+        check_recipe(Path(self.work_dir), self.overwrite)
+        return read_datasets(overlay(datasets, self.changes.get("datasets", {})), self.root)
+
+
+def run_recipe(bases: Sequence[str], settings: Mapping[str, Any], options: TrainingOptions) -> Run:
+    """Write ``recipe.py`` from shipped ``bases`` and ``settings``, train it and write its report."""
+    entries = overlay(dict(_base_=[f"mmda::_base_/{base}.py" for base in bases], **settings), options.changes)
+    text = config_text(dict(entries, data_root=options.root))
+    cfg = parse_config(text)
+    switches = {name: True for name in ("resume", "overwrite", "smoke") if getattr(options, name)}
+    cfg.merge_from_dict(dict(switches, work_dir=str(options.work_dir)))
+
+    runner, recipe = StagedRunner(cfg, quiet=True), Path(options.work_dir, RECIPE)
+    print(f"Stages: {', '.join(stage.name for stage in runner.stages)}. The config is {recipe}.", flush=True)
+    runner.clear_the_way()
+    run_files(options.overwrite).write(recipe, text)
+    print(summary(runner.train()))
+    print(f"Report: {write_report(recipe.parent, options.overwrite)}")
+    return Run(recipe.parent)

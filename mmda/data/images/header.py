@@ -1,0 +1,65 @@
+"""What an image file says about itself."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mmda.errors import InputError
+
+MAX_PIXELS = 170_000_000
+"""Just under the size that Pillow refuses."""
+MAX_BYTES = 4 * 2**30
+"""Of all decoded planes and channels."""
+
+# For each EXIF orientation: whether the stored rows become columns, then whether to mirror x and y.
+_TURNS = {
+    1: (False, False, False), 2: (False, True, False), 3: (False, True, True), 4: (False, False, True),
+    5: (True, False, False), 6: (True, True, False), 7: (True, True, True), 8: (True, False, True),
+}  # fmt: skip
+
+
+class Header(NamedTuple):
+    stored_size: tuple[int, int]
+    """Width and height, before any EXIF rotation."""
+    dtype: str = "uint8"
+    channels: int = 3
+    """Without alpha."""
+    is_colour: bool = True
+    """True if the channels are red, green and blue, and false for grey or for an instrument's channels."""
+    orientation: int = 1
+    has_alpha: bool = False
+    is_tiff: bool = False
+    notes: tuple[str, ...] = ()
+    """How the file's further pages or channels are treated, for the log."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height of the upright image."""
+        return self.stored_size[::-1] if _TURNS[self.orientation][0] else self.stored_size
+
+    @property
+    def kind(self) -> str:
+        """Such as ``"uint16 RGB"``. Images of one kind share an intensity range."""
+        layout = "RGB" if self.is_colour else "grey" if self.channels == 1 else f"{self.channels} channels"
+        return f"{self.dtype} {layout}"
+
+    def upright_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        swap, mirror_x, mirror_y = _TURNS[self.orientation]
+        return (pixels.swapaxes(0, 1) if swap else pixels)[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
+
+    def upright_point(self, x: float, y: float) -> tuple[float, float]:
+        (swap, mirror_x, mirror_y), (width, height) = _TURNS[self.orientation], self.size
+        x, y = (y, x) if swap else (x, y)
+        return width - x if mirror_x else x, height - y if mirror_y else y
+
+
+def valid_orientation(tag: object) -> int:
+    """Cameras write 0 for an unknown orientation."""
+    return int(tag) if isinstance(tag, int) and tag in _TURNS else 1
+
+
+def too_large(path: str) -> InputError:
+    return InputError(
+        f"{path}: over the limit of {MAX_PIXELS // 10**6} million pixels, or of {MAX_BYTES >> 30} GiB in all its "
+        "planes. Cut it into tiles."
+    )

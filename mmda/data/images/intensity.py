@@ -1,0 +1,81 @@
+"""The range of a dataset's values that becomes 0 to 255, and how its channels become red, green and blue."""
+
+import colorsys
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+_TAIL_PERCENT = 0.1
+_SIGNAL_IN_NOISE, _EMPTY_RANGE_IN_NOISE = 9, 64
+_SPECK_FACTOR = 4
+_NOMINAL_BITS = (8, 10, 12, 14, 16)
+
+
+def channel_statistics(pixels: np.ndarray) -> np.ndarray:
+    """``(4, C)`` for ``(H, W, C)``: each channel's low end, 90th percentile, high end and noise.
+
+    The ends leave out a thousandth of the pixels each, and at least one, such as hot ones. The noise is a robust deviation, from the
+    differences between neighbours.
+    """
+    step = max(math.isqrt(pixels.shape[0] * pixels.shape[1] // 2**18), 1)
+    sampled_rows = pixels[::step]
+    sample, beside = (part[:, ::step].astype(np.float64) for part in (sampled_rows, np.roll(sampled_rows, 1, 1)))
+    rows = []
+    for values, neighbours in zip(np.moveaxis(sample, 2, 0), np.moveaxis(beside, 2, 0), strict=True):
+        finite = np.isfinite(values) & np.isfinite(neighbours)
+        if not finite.any():
+            rows.append([np.nan] * 4)
+            continue
+        tail = min(max(_TAIL_PERCENT, 100 / finite.sum()), 10)
+        levels = np.percentile(values[finite], (tail, 90, 100 - tail), method="nearest")
+        rows.append([*levels, np.median(np.abs(values[finite] - neighbours[finite])) / (0.6745 * math.sqrt(2))])
+    return np.array(rows).T
+
+
+def fit_ranges(statistics: Sequence[np.ndarray], is_float: bool, together: bool) -> list[tuple[float, float]]:
+    """Each channel's low and high value, from the `channel_statistics` of some images. Colours go ``together``."""
+    by_channel = np.array(statistics).transpose(2, 0, 1)
+    if together:
+        lows, *others = by_channel.transpose(2, 1, 0)
+        return [_fit_range(np.column_stack([lows.min(1), *(part.max(1) for part in others)]), is_float)] * 3
+    return [_fit_range(images, is_float) for images in by_channel]
+
+
+def _fit_range(images: np.ndarray, is_float: bool) -> tuple[float, float]:
+    images = images[np.isfinite(images).all(1)]
+    if not len(images):
+        return 0.0, 1.0
+    lows, bulks, highs, noises = images.T
+    low = lows.min()
+    # The odd image with a speck far brighter than all the rest must not darken the dataset.
+    usual = np.percentile(highs, 90, method="lower" if len(highs) > 2 else "higher")
+    high = max(highs[highs - low <= _SPECK_FACTOR * (usual - low)].max(), bulks.max())
+    # Data that fills half of a sensor's range keeps that range, and so looks like its 8-bit copy.
+    for top in [1] * is_float + [2**bits - 1 for bits in _NOMINAL_BITS]:
+        if low >= 0 and high <= top and high - low >= top / 2:
+            return 0.0, float(top)
+    # An empty channel stays dark, instead of showing its noise as objects.
+    noise = np.median(noises)
+    reach = high - low if high - low > _SIGNAL_IN_NOISE * noise else _EMPTY_RANGE_IN_NOISE * noise
+    return float(low), float(low + (reach or max(abs(low), 1)))
+
+
+def colour_mix(channels: int) -> np.ndarray:
+    """``(C, 3)``: each channel's share in red, green and blue. Two are magenta and green; more go round the hues."""
+    if channels <= 2:
+        return np.array([[1, 1, 1]] if channels == 1 else [[1, 0, 1], [0, 1, 0]], np.float32)
+    hues = np.array([colorsys.hsv_to_rgb(index / channels, 1, 1) for index in range(channels)], np.float32)
+    return hues / hues.sum(0)
+
+
+def to_rgb(pixels: np.ndarray, ranges: Sequence[Sequence[float]]) -> np.ndarray:
+    """``(H, W, 3)`` uint8 from ``(H, W, C)`` values and each channel's range. Undefined values become black."""
+    rgb = np.zeros((3, *pixels.shape[:2]), np.float32)
+    for values, (low, high), shares in zip(np.moveaxis(pixels, 2, 0), ranges, colour_mix(len(ranges)), strict=True):
+        levels = values.astype(np.float32 if values.itemsize <= 2 else np.float64)
+        levels = np.fmin(np.fmax((levels - low) * (255 / (high - low)), 0), 255)
+        for plane, share in zip(rgb, shares, strict=True):
+            if share:
+                plane += share * levels
+    return np.moveaxis(rgb, 0, 2).round().astype(np.uint8, order="C")

@@ -1,0 +1,110 @@
+"""From a file to what the network sees."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmda.data.images.files import checked_header, decode
+from mmda.data.images.header import Header
+from mmda.data.images.intensity import channel_statistics, fit_ranges, to_rgb
+from mmda.data.images.tiff import PROJECTIONS
+from mmda.errors import InputError
+
+_SAMPLED_IMAGES = 64
+
+
+@dataclass(frozen=True)
+class ImageReader:
+    """Reads files as 8-bit RGB, with one intensity range for all images of a kind.
+
+    Its fields are the ``pixels`` entry of a dataset's config, and are stored with a model. Ordinary 8-bit images need
+    none of them.
+    """
+
+    channels: Sequence[int] | None = None
+    """The channels to use, numbered from 1. By default, all but alpha."""
+    planes: str | int | None = None
+    """How a stack becomes one image: ``"max"``, ``"mean"``, ``"min"`` or the number of a plane."""
+    intensity_range: Sequence[float] | None = None
+    """The values that become black and white, in place of ``ranges``."""
+    ranges: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
+    """For each `Header.kind`, each used channel's low and high value. `fitted` finds them."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.planes, str) and self.planes not in PROJECTIONS:
+            raise InputError(f"--planes must be {', '.join(PROJECTIONS)} or a number, not {self.planes!r}.")
+        if self.intensity_range and not -np.inf < self.intensity_range[0] < self.intensity_range[1] < np.inf:
+            raise InputError("--intensity-range needs a low value and then a higher one.")
+
+    def settings(self) -> dict[str, Any]:
+        """The fields that are set, as plain data for a config."""
+        return json.loads(json.dumps({name: value for name, value in asdict(self).items() if value}))
+
+    def header(self, path: str | Path) -> Header:
+        """Raises `InputError` unless the file is whole and has the channels and planes that are asked for."""
+        header = checked_header(path, self.planes)
+        available = header.channels + header.has_alpha
+        if self.channels and not all(1 <= number <= available for number in self.channels):
+            raise InputError(f"{path} has {available} channel(s), numbered from 1, so not {list(self.channels)}.")
+        return header
+
+    def values(self, path: str | Path) -> np.ndarray:
+        """The ``(H, W, C)`` values of the used channels, at the file's own depth."""
+        header, pixels = self.header(path), decode(path, self.planes)
+        return pixels[..., [n - 1 for n in self.channels]] if self.channels else pixels[..., : header.channels]
+
+    def __call__(self, path: str | Path) -> np.ndarray:
+        """``(H, W, 3)`` uint8 RGB. An image of a kind that has no range yet is taken as a dataset of its own."""
+        header = self.header(path)
+        if self._is_ordinary(header):
+            return np.ascontiguousarray(np.broadcast_to(self.values(path), (*header.size[::-1], 3)))
+        return to_rgb(self.values(path), self.fitted({str(path): header}).ranges[header.kind])
+
+    def fitted(self, headers: Mapping[str, Header]) -> "ImageReader":
+        """A reader with a range for each kind among these paths' ``headers``. The ranges that this one has stay."""
+        by_kind: dict[str, list[str]] = defaultdict(list)
+        for path, header in headers.items():
+            if not self._is_ordinary(header) and header.kind not in self.ranges:
+                by_kind[header.kind].append(path)
+        kinds = sorted(by_kind, key=lambda kind: -len(by_kind[kind]))
+        return replace(self, ranges={**self.ranges, **{kind: self._fit(sorted(by_kind[kind])) for kind in kinds}})
+
+    def notes(self, headers: Collection[Header]) -> Iterator[str]:
+        """What a user should know about how the images with these ``headers`` are read."""
+        for note, count in Counter(note for header in headers for note in header.notes).items():
+            yield f"{count} image(s) {note}"
+        for kind, count in Counter(header.kind for header in headers if header.kind in self.ranges).items():
+            ranges = ", ".join(dict.fromkeys(f"{low:.6g} to {high:.6g}" for low, high in self.ranges[kind]))
+            chosen = f", channel(s) {', '.join(map(str, self.channels))}" if self.channels else ""
+            yield f"{count} image(s) are {kind}{chosen}, shown from {ranges}"
+
+    def _is_ordinary(self, header: Header) -> bool:
+        plain = header.dtype == "uint8" and (header.is_colour or header.channels == 1)
+        return plain and not self.channels and not self.intensity_range
+
+    def _fit(self, paths: list[str]) -> list[tuple[float, float]]:
+        header = self.header(paths[0])
+        if self.intensity_range or header.dtype == "uint8":
+            low, high = self.intensity_range or (0, 255)
+            return [(float(low), float(high))] * len(self.channels or range(header.channels))
+        spread = np.linspace(0, len(paths) - 1, min(len(paths), _SAMPLED_IMAGES)).round().astype(int)
+        channels = tuple(self.channels or ())
+        statistics = [_statistics(paths[i], os.stat(paths[i]).st_mtime_ns, channels, self.planes) for i in spread]
+        return fit_ranges(statistics, header.dtype.startswith("float"), together=header.is_colour and not channels)
+
+
+@lru_cache(maxsize=1024)  # Each stage builds its datasets anew.
+def _statistics(path: str, _modified: int, channels: tuple[int, ...], planes: str | int | None) -> np.ndarray:
+    return channel_statistics(ImageReader(channels, planes).values(path))
+
+
+def read_image(path: str | Path, pixels: Mapping[str, Any] | None = None) -> np.ndarray:
+    """``(H, W, 3)`` uint8 RGB. ``pixels`` are the settings of an `ImageReader`."""
+    return ImageReader(**(pixels or {}))(path)
