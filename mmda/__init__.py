@@ -10,7 +10,14 @@ __version__ = "0.1.0"
 compat.install()
 
 
-_LAZY = dict(detect="api.detect", count="api.count", Run="api.run", Predictor="deploy.predictor", InputError="errors")
+_LAZY = dict(
+    detect="api.detect",
+    count="api.count",
+    Run="api.run",
+    Predictor="deploy.predictor",
+    InputError="errors",
+    StagedRunner="engine.stages",  # mmengine's root registry does not see ours, and looks the name up here instead.
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -25,4 +25,5 @@ def stage_config_text(config: str | Path, name: str | None, options: Mapping[str
         plain["load_from"] = str(stages[position - 1].folder / WEIGHTS)
     if "detector" in plain["model"]:
         plain["model"] = dict(plain["model"], backbone={})  # mmdet's init_detector looks into this entry.
+    plain["visualizer"] = {"type": "Visualizer", "name": "visualizer", **plain.get("visualizer", {})}
     return config_text(plain)

@@ -54,6 +54,8 @@ def write_predictions(
             pixels = predictor.read(dict(img_path=prediction.path, pixels=found.reader.settings()))
             with drawings.writing(draw / f"{names[prediction.path]}.jpg") as partial:
                 outputs.drawn(prediction, pixels, predictor.classes).save(partial, "JPEG", quality=92)
+    if not predictions:
+        raise InputError("\n  ".join(["No image could be read:", *failures]))
     if predictor.task == "detect":
         table.write(out, outputs.coco_text(predictions, predictor.classes))
     else:

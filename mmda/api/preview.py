@@ -36,6 +36,6 @@ def _with_labels(image: Image.Image, record: Record) -> Image.Image:
     pen, line = ImageDraw.Draw(image), max(round(max(image.size) / 400), 1)
     for box in record.boxes:
         pen.rectangle(box[1:5], outline="grey" if box.ignore else "yellow", width=line)
-    for _, x, y in record.points:
+    for _, x, y, _ in record.points:
         pen.circle((x, y), 2 * line, outline="yellow", width=line)
     return image

@@ -10,6 +10,7 @@ from mmengine.config import Config
 from mmda.api.reading import ReadOptions, read_datasets
 from mmda.api.run import Run
 from mmda.data.annotations import Annotations
+from mmda.data.checks import check_columns_taken
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.stages import StagedRunner
 from mmda.engine.workdir import RECIPE, check_recipe, run_files
@@ -51,7 +52,9 @@ class TrainingOptions(ReadOptions):
     def read(self, datasets: Mapping[str, dict | None]) -> dict[str, Annotations]:
         """Check the destination, and then read the ``datasets`` of a config."""
         check_recipe(Path(self.work_dir), self.overwrite)
-        return read_datasets(overlay(datasets, self.changes.get("datasets", {})), self.root)
+        read = read_datasets(overlay(datasets, self.changes.get("datasets", {})), self.root)
+        check_columns_taken(self.columns, read.values())
+        return read
 
 
 def run_recipe(bases: Sequence[str], settings: Mapping[str, Any], options: TrainingOptions) -> Run:

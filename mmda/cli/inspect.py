@@ -26,10 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmda.api.preview import write_previews
     from mmda.data import formats
+    from mmda.data.checks import check_columns_taken
     from mmda.data.summary import summarise
 
     options = {key: vars(args)[key] for key in ("split", "orientation", "columns", "min_score")}
     annotations = formats.read(args.path.absolute(), args.format, pixels=arguments.pixel_options(args), **options)
+    check_columns_taken(args.columns, [annotations])
     if args.preview:
         written = write_previews(annotations, args.preview, args.draw_labels, args.overwrite)
         annotations.notes.append(f"wrote {written} preview(s) to {args.preview}")

@@ -12,6 +12,23 @@ from mmda.counting.regressor import ImageRegressor, Samples, with_predictions
 from mmda.ops.intervals import error_scale
 from mmda.registry import MODELS
 
+_BLANK_SIDE, _BLANK_NOISE = 64, 0.12
+
+
+def blank_images(images: Tensor) -> Tensor:
+    """Two small images of nothing but noise, for normalised ``(N, 3, H, W)`` ``images``.
+
+    One has the median colour of the first image. The other is anywhere from its darkest colour to that, since the
+    contrast stretch moves an empty image's level.
+    """
+    colours = images[0, :, ::4, ::4].flatten(1)
+    shares = torch.cat([images.new_ones(1), torch.rand(1, device=images.device)])[:, None]
+    grounds = torch.lerp(colours.amin(1), colours.median(1).values, shares)[..., None, None]
+    noise = torch.randn(2, 4, _BLANK_SIDE, _BLANK_SIDE, device=images.device)
+    strengths = _BLANK_NOISE * torch.rand(2, 4, 1, 1, device=images.device).square()
+    by_channel, shared = (noise * strengths).split([3, 1], 1)
+    return grounds + by_channel + shared
+
 
 @MODELS.register_module()
 class LocalCounter(ImageRegressor):
@@ -22,6 +39,8 @@ class LocalCounter(ImageRegressor):
 
     Args:
         zoom: In training, each side of a batch is resized by a random factor of up to this, up or down.
+        blank_weight: Of the term that teaches it to count nothing in an image with nothing in it. Few training sets
+            have such images, and without them a little of each count is spread over the background.
         frozen_stages: For a backbone that has this setting.
     """
 
@@ -31,10 +50,17 @@ class LocalCounter(ImageRegressor):
     interval_factor: Tensor
 
     def __init__(
-        self, backbone: dict, head: dict, *, zoom: float = 1.16, frozen_stages: int = 1, **kwargs: Any
+        self,
+        backbone: dict,
+        head: dict,
+        *,
+        zoom: float = 1.16,
+        blank_weight: float = 0.1,
+        frozen_stages: int = 1,
+        **kwargs: Any,
     ) -> None:
         super().__init__(backbone, head, **kwargs)
-        self.zoom = zoom
+        self.zoom, self.blank_weight = zoom, blank_weight
         for name, value in dict(unit=1.0, typical=1.0, interval_factor=0.0).items():
             self.register_buffer(name, torch.tensor(value))
         if hasattr(self.backbone, "frozen_stages"):
@@ -86,7 +112,12 @@ class LocalCounter(ImageRegressor):
             inputs = F.interpolate(inputs, size, mode="bilinear")
         counts = self.floor + self.local_counts(inputs).sum((1, 2))
         labels = counts.new_tensor([float(sample.gt_count) for sample in samples])
-        return dict(loss_count=((counts - labels) / self.error_scale(labels)).square().mean() / self.typical)
+        losses = dict(loss_count=((counts - labels) / self.error_scale(labels)).square().mean() / self.typical)
+        if self.blank_weight:
+            blanks = self.local_counts(blank_images(inputs))
+            in_whole_image = blanks.sum((1, 2)).mean() * inputs[0, 0].numel() / _BLANK_SIDE**2
+            losses["loss_blank"] = self.blank_weight * (self.floor == 0) * in_whole_image / self.typical
+        return losses
 
     def error_scale(self, counts: Tensor) -> Tensor:
         return error_scale(counts - self.floor, self.typical)

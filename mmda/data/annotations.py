@@ -48,6 +48,7 @@ class Point(NamedTuple):
     name: str
     x: float
     y: float
+    score: float | None = None
 
 
 @dataclass(slots=True)
@@ -92,6 +93,8 @@ class Annotations:
     """Where to search for images that are not where the labels say. By default, the folder of ``origin``."""
     orientation: str | None = None
     """``"upright"`` or ``"raw"``, if the format says which image the labels of an EXIF-rotated file refer to."""
+    columns: list[str] = field(default_factory=list)
+    """The headers that were taken, if this is a table."""
     needs_cut: str = ""
     """Why the boxes cannot be trained on as they are, if they have scores."""
     headers: dict[str, Header] = field(default_factory=dict)
@@ -127,6 +130,7 @@ class Annotations:
         self.records += other.records
         self.problems += other.problems
         self.notes += other.notes
+        self.columns += other.columns
         self.headers |= other.headers
         self.needs_cut = self.needs_cut or other.needs_cut
 

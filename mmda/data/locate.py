@@ -13,7 +13,8 @@ from mmda.data.images import list_files
 from mmda.data.images.listing import some_of
 
 _LABEL_FOLDERS = ("annotations", "labels")
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's.
+UPLOAD_PREFIX = re.compile(r"^(?!20[0-3]\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")
+"""What Label Studio puts before a file's name, unless that is a date."""
 
 
 def locate_images(annotations: Annotations) -> None:
@@ -69,7 +70,7 @@ def _index(files: list[str]) -> dict[str, list[str]]:
 
 def _candidates(path: str, index: dict[str, list[str]]) -> list[str]:
     decoded = os.path.basename(unquote(path).replace("\\", "/"))
-    spellings = os.path.basename(path), decoded, _UPLOAD_PREFIX.sub("", decoded)
+    spellings = os.path.basename(path), decoded, UPLOAD_PREFIX.sub("", decoded)
     return next((index[_key(name)] for name in spellings if _key(name) in index), [])
 
 

@@ -9,23 +9,27 @@ from mmda.data.images.listing import some_of
 ORIENTATIONS = ("upright", "raw")
 
 
-def turn_labels_upright(images: Sequence[tuple[Record, Header]], annotations: Annotations) -> None:
+def turn_labels_upright(images: Sequence[tuple[Record, Header]], annotations: Annotations, given: str | None) -> None:
     """Put all labels in the pixels of their upright images, and set the records' sizes to those images'.
 
-    Unless ``annotations.orientation`` says which was labelled, a stated size or a label that fits only one of the two
-    decides, and then for the whole dataset. With no such evidence, that is a problem.
+    Unless it is ``given`` which was labelled, a stated size or a label that fits only one of the two decides, and then
+    for the whole dataset. With no such evidence, and no rule of the format, that is a problem.
     """
     rotated = [(record, header) for record, header in images if header.orientation != 1 and _corners(record)]
     evidence = {record.path: _labelled_frame(record, header) for record, header in rotated}
     shown = set(evidence.values()) - {None}
-    usual = annotations.orientation or (shown.pop() if len(shown) == 1 else None)
-    frames = {path: annotations.orientation or frame or usual for path, frame in evidence.items()}
+    usual = shown.pop() if len(shown) == 1 else annotations.orientation
+    frames = {path: given or frame or usual for path, frame in evidence.items()}
     if unknown := [path for path, frame in frames.items() if not frame]:
         annotations.problems.append(
             f"{len(unknown)} labelled image(s) have an EXIF rotation, and nothing shows whether they were labelled "
             f"upright, as photo viewers show them, or on the raw pixels: {some_of(unknown)}. Say which with "
             "--orientation upright or raw (options.orientation in a config)."
             " `inspect --preview DIR --draw-labels` shows the result."
+        )
+    if against := [path for path, frame in evidence.items() if frame and frame != frames[path]]:
+        annotations.notes.append(
+            f"took the labels as {given}, as asked, although they do not fit so in {some_of(against)}"
         )
     if raw := sum(frame == "raw" for frame in frames.values()):
         annotations.notes.append(f"turned the labels of {raw} image(s) from the raw pixels to the upright image")
@@ -61,5 +65,5 @@ def _place(record: Record, header: Header, is_raw: bool) -> None:
 
     if is_raw or record.in_fractions:
         record.boxes = list(map(placed_box, record.boxes))
-        record.points = [Point(point.name, *placed(point.x, point.y)) for point in record.points]
+        record.points = [Point(point.name, *placed(point.x, point.y), point.score) for point in record.points]
     record.size, record.in_fractions = header.size, False

@@ -88,6 +88,7 @@ def tuning_settings(network: Mapping[str, Any], labelled: Sequence[Record], on_g
     rate = 3e-5 if is_transformer else 4e-4 if is_own else 1e-4
     settings = _short_schedule(len(labelled), on_gpu, rates=(rate, rate), backbone_share=0.3)
     settings["stages"]["burn_in"]["train_cfg"] = settings["train_cfg"]
+    settings["optim_wrapper"]["paramwise_cfg"]["bypass_duplicate"] = True  # Some detectors share a head between layers.
     if is_transformer:
         settings["optim_wrapper"]["clip_grad"] = dict(max_norm=0.1)
     if network["resize"]["keep_ratio"]:

@@ -97,9 +97,10 @@ def _changes(folder: Path, stage: Stage | None) -> tuple[list[str], list[str]]:
     """The settings and the data in which ``stage`` differs from what ``folder`` was trained with."""
     if stage is None:
         return ["the list of stages"], []
-    if not (folder / INPUTS).is_file():
+    try:
+        before = Inputs(**json.loads((folder / INPUTS).read_bytes()))
+    except (OSError, ValueError, TypeError):  # Version 1 kept no such file.
         return ["a setting, a path or a label"], []
-    before = Inputs(**json.loads((folder / INPUTS).read_bytes()))
     return stage.inputs.changed_settings(before), stage.inputs.changed_data(before)
 
 

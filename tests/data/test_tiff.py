@@ -136,3 +136,15 @@ def test_the_mix_is_a_weighted_mean_of_clipped_levels(channels, low, reach):
     expected = 255 * levels.clip(0, 1) @ colour_mix(channels)
     np.testing.assert_allclose(to_rgb(low + reach * levels, [(low, low + reach)] * channels), expected, atol=0.51)
     np.testing.assert_allclose(colour_mix(channels).sum(0), 1, rtol=1e-6)
+
+
+def test_odd_frames_a_zero_border_and_a_damaged_file_do_not_move_the_range(tmp_path):
+    plate(tmp_path, [spots(1, 50_000, 50_900)[0]] * 6)
+    for name, level in dict(blank=0, saturated=65_535).items():
+        saved(tmp_path / f"{name}.tif", np.full((40, 80), level, np.uint16))
+    for path in tmp_path.glob("[0-5].tif"):
+        saved(path, np.pad(tifffile.imread(path), ((0, 2), (0, 0))), compression="zlib")
+    content = (tmp_path / "5.tif").read_bytes()
+    (tmp_path / "5.tif").write_bytes(content[:-900] + bytes(800) + content[-100:])
+    ((low, high),) = formats.read(tmp_path).reader.ranges["uint16 grey"]
+    assert (low, high) == pytest.approx((50_000, 50_900), abs=40)

@@ -12,6 +12,7 @@ from miniatures import save_image, write
 from PIL import ExifTags, Image
 from pycocotools import mask
 
+from mmda.cli.main import main
 from mmda.data import formats
 from mmda.data.summary import summarise
 from mmda.errors import InputError
@@ -56,9 +57,15 @@ STUDIO = [
 STUDIO = [dict(region, original_width=96, original_height=64) for region in STUDIO]
 # For each export: its image, then its other files. The folder itself is read, unless one of them is under "".
 EXPORTS = {
-    "label studio yolo": ("images/a.jpg", {"labels/a.txt": PLAIN, "classes.txt": NAMES, "notes.json": dict(categories=[])}),
+    "label studio yolo": (
+        "images/a.jpg",
+        {"labels/a.txt": PLAIN, "classes.txt": NAMES, "notes.json": dict(categories=[])},
+    ),
     "labelimg yolo": ("a.jpg", {"a.txt": PLAIN, "classes.txt": NAMES}),
-    "yolo splits with no yaml": ("train/images/a.jpg", {"train/labels/a.txt": PLAIN, "classes.txt": NAMES, "valid/labels/b.txt": PLAIN}),
+    "yolo splits with no yaml": (
+        "train/images/a.jpg",
+        {"train/labels/a.txt": PLAIN, "classes.txt": NAMES, "valid/labels/b.txt": PLAIN},
+    ),
     "darknet": (
         "obj_train_data/a.jpg",
         {
@@ -72,21 +79,68 @@ EXPORTS = {
         "train/images/a.jpg",
         {"train/labels/a.txt": PLAIN, "data.yaml": "train: C:\\Set-2\\train\\images\nnames: [cat, dog]"},
     ),
-    "yolo pose": ("a.jpg", {"a.txt": YOLO.format(" .1 .1 .9 .9", " .1 .1 .9 .9"), "data.yaml": "train: .\nkpt_shape: [2, 2]\nnames: [cat, dog]"}),
-    "yolo pose with no yaml": ("a.jpg", {"a.txt": YOLO.format(" .1 .1 2 .9 .9 0", " .1 .1 1 .9 .9 2"), "classes.txt": NAMES}),
+    "yolo pose": (
+        "a.jpg",
+        {
+            "a.txt": YOLO.format(" .1 .1 .9 .9", " .1 .1 .9 .9"),
+            "data.yaml": "train: .\nkpt_shape: [2, 2]\nnames: [cat, dog]",
+        },
+    ),
+    "yolo tracks": ("a.jpg", {"a.txt": YOLO.format(" 1.0 1", " 1.0 2"), "pets.yaml": "train: .\nnames: [cat, dog]"}),
+    "yolo with upload names": ("images/A.JPG", {"labels/0a1b2c3d-a.txt": PLAIN, "classes.txt": NAMES}),
+    "voc renamed": ("images/1.jpg", {"labels/1.xml": voc("2.jpg")}),
+    "cvat kitti": (
+        "default/image_2/a.jpg",
+        {"label_colors.txt": "0 0 0 cat", "default/label_2/a.txt": rows("", "{n} 0 0 0 {x} {y} {a} {b} 0 0 0 0 0 0 0")},
+    ),
+    "cvat masks as coco": (
+        "a.jpg",
+        {
+            "c.json": coco(
+                shapes=[
+                    dict(segmentation=run_lengths(*box[1:]), iscrowd=1, attributes=dict(occluded=False))
+                    for box in BOXES
+                ]
+            )
+        },
+    ),
+    "imagej boxes": (
+        "a.jpg",
+        {"t.csv": rows("Label,Area,BX,BY,Width,Height,Slice,Class", "{i}:c:1/2 - a,9,{x},{y},{w},{h},1,{n}")},
+    ),
+    "yolo pose with no yaml": (
+        "a.jpg",
+        {"a.txt": YOLO.format(" .1 .1 2 .9 .9 0", " .1 .1 1 .9 .9 2"), "classes.txt": NAMES},
+    ),
     "roboflow coco": (
         "train/a.jpg",
         {
-            "train/_annotations.coco.json": coco(categories=[dict(id=0, name="pets"), *(dict(c, supercategory="pets") for c in CATEGORIES)]),
+            "train/_annotations.coco.json": coco(
+                categories=[dict(id=0, name="pets"), *(dict(c, supercategory="pets") for c in CATEGORIES)]
+            ),
             "valid/_annotations.coco.json": coco("other.jpg"),
         },
     ),
     "label studio coco": ("images/a b.jpg", {"result.json": coco("..\\..\\media\\upload\\7\\5e01c7aa-a%20b.jpg")}),
     "coco outlines": (
         "a.jpg",
-        {"c.json": coco(shapes=[dict(segmentation=[[12, 9, 20, 8, 20, 9], [36, 24, 30, 20, 30, 22]]), dict(bbox=[], segmentation=run_lengths(48, 32, 72, 56))])},
+        {
+            "c.json": coco(
+                shapes=[
+                    dict(segmentation=[[12, 9, 20, 8, 20, 9], [36, 24, 30, 20, 30, 22]]),
+                    dict(bbox=[], segmentation=run_lengths(48, 32, 72, 56)),
+                ]
+            )
+        },
     ),
-    "coco with other keys": ("a.jpg", {"c.json": dict(images=[dict(id=0, filename="a.jpg")], categories=CATEGORIES, annotation=coco()["annotations"])}),
+    "coco with other keys": (
+        "a.jpg",
+        {
+            "c.json": dict(
+                images=[dict(id=0, filename="a.jpg")], categories=CATEGORIES, annotation=coco()["annotations"]
+            )
+        },
+    ),
     "coco results": ("a.jpg", {"truth.json": coco(annotations=[]), "": coco()["annotations"]}),
     "nested voc": ("VOCdevkit/VOC2007/JPEGImages/x/a.jpg", {"VOCdevkit/VOC2007/Annotations/x/a.xml": voc("old.jpg")}),
     "voc apart": ("photos/day 1/a.jpg", {"annotations/xmls/a.xml": voc("a")}),
@@ -117,28 +171,63 @@ EXPORTS = {
         "images/frame_000003.PNG",
         {
             "annotations.xml": "<annotations>"
-            + rows("", '<track label="{n}"><box frame="3" xtl="{x}" ytl="{y}" xbr="{a}" ybr="{b}"/><box frame="4" outside="1"/></track>')
+            + rows(
+                "",
+                '<track label="{n}"><box frame="3" xtl="{x}" ytl="{y}" xbr="{a}" ybr="{b}"/>'
+                '<box frame="4" outside="1"/></track>',
+            )
             + "</annotations>"
         },
     ),
     "label studio json": (
         "a.jpg",
-        {"p.json": [dict(data=dict(image="/data/upload/1/0a1b2c3d-a.jpg"), annotations=[dict(result=[dict(value=r) for r in STUDIO])])]},
+        {
+            "p.json": [
+                dict(
+                    data=dict(image="/data/upload/1/0a1b2c3d-a.jpg"),
+                    annotations=[dict(result=[dict(value=r) for r in STUDIO])],
+                )
+            ]
+        },
     ),
-    "label studio json-min": ("pets/a.jpg", {"p.json": [dict(image="/data/local-files/?d=pets/a.jpg", annotation_id=1, label=STUDIO)]}),
+    "label studio json-min": (
+        "pets/a.jpg",
+        {"p.json": [dict(image="/data/local-files/?d=pets/a.jpg", annotation_id=1, label=STUDIO)]},
+    ),
     "create ml": (
         "a.jpg",
-        {"a.json": [dict(image="a.jpg", annotations=[dict(label=n, coordinates=dict(x=(x + a) / 2, y=(y + b) / 2, width=a - x, height=b - y)) for n, x, y, a, b in BOXES])]},
+        {
+            "a.json": [
+                dict(
+                    image="a.jpg",
+                    annotations=[
+                        dict(label=n, coordinates=dict(x=(x + a) / 2, y=(y + b) / 2, width=a - x, height=b - y))
+                        for n, x, y, a, b in BOXES
+                    ],
+                )
+            ]
+        },
     ),
     "deepforest": ("a.jpg", {"t.csv": rows("image_path,xmin,ymin,xmax,ymax,label", "{i},{x},{y},{a},{b},{n}")}),
-    "tensorflow table": ("a.jpg", {"t.csv": rows("filename,width,height,class,xmin,ymin,xmax,ymax", "{i},96,64,{n},{x},{y},{a},{b}")}),
+    "tensorflow table": (
+        "a.jpg",
+        {"t.csv": rows("filename,width,height,class,xmin,ymin,xmax,ymax", "{i},96,64,{n},{x},{y},{a},{b}")},
+    ),
     "retinanet table": ("a.jpg", {"t.csv": rows("", "{i},{x},{y},{a},{b},{n}")}),
-    "table of centres": ("a.jpg", {"t.csv": rows("Image;Species;Center X;Center Y;W;H", "{i};{n};{cx};{cy};{w};{h}", "a")}),
+    "table of centres": (
+        "a.jpg",
+        {"t.csv": rows("Image;Species;Center X;Center Y;W;H", "{i};{n};{cx};{cy};{w};{h}", "a")},
+    ),
     "makesense table": (
         "a.jpg",
-        {"t.csv": rows("label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height", "{n},{x},{y},{w},{h},{i},96,64")},
+        {
+            "t.csv": rows(
+                "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height",
+                "{n},{x},{y},{w},{h},{i},96,64",
+            )
+        },
     ),
-}  # fmt: skip
+}
 
 
 def unpacked(folder, images, files):
@@ -174,7 +263,7 @@ def test_keypoints_that_could_be_an_outline_are_not_guessed_at(tmp_path):
     unpacked(
         tmp_path, "a.jpg", {"a.txt": YOLO.format(" .2 .2 .3 .3 .2 .3", " .6 .6 .7 .7 .6 .7"), "classes.txt": NAMES}
     )
-    assert "kpt_shape" in formats.read(tmp_path).problems[0] and corners(read(tmp_path, keypoints=True)) == BOXES
+    assert "kpt_shape" in formats.read(tmp_path).problems[0] and corners(read(tmp_path, keypoints=6)) == BOXES
 
 
 def test_a_rotated_voc_box_gives_its_extent(tmp_path):
@@ -218,7 +307,7 @@ COUNTS = {
     "count beside label": "filename,cellCount,label\na.jpg,2,0\nb.jpg,1,1",
     "imagej summary": "Slice\tCount\tTotal Area\t%Area\na.jpg\t2\t90\t1.5\nb\t1\t40\t0.5",
     "cellprofiler images": "Count_Nuclei,FileName_DNA,ImageNumber,PathName_DNA\n2.0,a.jpg,1,/x\n1.0,b.jpg,2,/x",
-    "cellprofiler objects": "ImageNumber,FileName_DNA,Location_Center_X,Location_Center_Y\n1,a.jpg,3,4\n1,a.jpg,5,6\n2,b.jpg,7,8",
+    "cellprofiler objects": "FileName_DNA,Location_Center_X,Location_Center_Y\na.jpg,3,4\na.jpg,5,6\nb.jpg,7,8",
     "imagej results": " ,Label,Area,X,Y\n1,a.jpg:0001-0002,9,3,4\n2,a.jpg:0003-0004,9,5,6\n3,b.jpg,9,7,8",
     "by class": "image,type,count\na.jpg,live,2\na.jpg,dead,0\nb.jpg,dead,1",
     "own header": "well,cells\nA.JPG,2\nb.jpg,1",
@@ -233,10 +322,10 @@ def test_every_table_gives_the_same_counts_and_names_its_columns(tmp_path, table
 
 def test_a_point_table_keeps_its_empty_images(tmp_path):
     found = read(unpacked(tmp_path, ["a.jpg", "b.jpg"], {"t.csv": "image,x,y,class\na.jpg,3,4.5,live\nb.jpg,,,"}))
-    assert [record.points for record in found.records] == [[("live", 3, 4.5)], []]
+    assert [record.points for record in found.records] == [[("live", 3, 4.5, None)], []]
 
 
-@pytest.mark.parametrize("header", ["live_count,dead_count", "label,cells"])
+@pytest.mark.parametrize("header", ["live_count,dead_count", "label,cells", "count,corrected_count", "n_fields,cells"])
 def test_two_columns_that_could_be_the_count_are_asked_about(tmp_path, header):
     path = unpacked(tmp_path, "a.jpg", {"t.csv": f"image,{header}\na.jpg,3,4"})
     with pytest.raises(InputError, match="--columns count="):
@@ -258,7 +347,8 @@ def test_a_workbook(tmp_path):
 
 def test_cell_counter(tmp_path):
     marker = "<Marker><MarkerX>3</MarkerX><MarkerY>4</MarkerY></Marker>"
-    kinds = f"<Marker_Type><Type>1</Type><Name>live</Name>{marker * 2}</Marker_Type><Marker_Type><Type>2</Type>{marker}</Marker_Type>"
+    kinds = f"<Marker_Type><Type>1</Type><Name>live</Name>{marker * 2}</Marker_Type>"
+    kinds += f"<Marker_Type><Type>2</Type>{marker}</Marker_Type>"
     text = f"<CellCounter_Marker_File><Marker_Data>{kinds}</Marker_Data></CellCounter_Marker_File>"
     assert summarise(read(unpacked(tmp_path, "a.tif", {"CellCounter_a.xml": text})))["classes"] == {
         "Type 2": 1,
@@ -332,3 +422,45 @@ def test_the_sample_cases(shared_data):
             case["objects"],
             case["classes"],
         ), name
+
+
+def test_spellings_of_one_class_are_merged_and_named(tmp_path):
+    names = ["cat", "cat", "CAT", "cat.", "\uff43at"]
+    text = "image,x,y,class\n" + "".join(f"a.jpg,{x},1,{name}\n" for x, name in enumerate(names))
+    summary = summarise(read(unpacked(tmp_path, "a.jpg", {"t.csv": text})))
+    assert summary["classes"] == {"cat": 5} and "read the class 'CAT' as 'cat'" in summary["notes"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.txt": "0 .5 .5 .2 .2 .45 .45 2 .55 .55 2 .1"},
+        {"a.txt": "0 .5 .5 .2 .2 .45 .45 .1", "data.yaml": "train: .\nnc: 1\nkpt_shape: [1, 2]"},
+        {"a.txt": "0 .5 .5 .2 .2 .1 4"},
+        {"t.csv": "image,x,y,scores\na.jpg,3,4,0.1"},
+    ],
+)
+def test_a_score_is_found_beside_keypoints_ids_and_points(tmp_path, files):
+    path = unpacked(tmp_path, "a.jpg", files)
+    assert [read(path, min_score=cut).records[0].objects for cut in (0.05, 0.5)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"a.txt": "0 .5 .5 .2 .2 .45 .45 .55 .55"}, "could be keypoints"),
+        ({"a.txt": "0 .5 .5 .2 .2 .45 .45 .98 .55 .55 .91"}, "could be keypoints"),
+        ({"a.txt": PLAIN, "renamed.txt": PLAIN}, "no image has this name"),
+        ({"a.json": dict(shapes=[dict(label="x", shape_type="line")])}, "no objects.*1 line"),
+        ({"t.csv": "image,x,y,plants\na.jpg,3,4,120\nb.jpg,5,6,80"}, "count=plants"),
+    ],
+)
+def test_what_is_ambiguous_or_empty_is_named(tmp_path, files, reason):
+    with pytest.raises(InputError, match=reason):
+        read(unpacked(tmp_path, ["a.jpg", "b.jpg"], files))
+
+
+def test_a_mistyped_column_is_refused(tmp_path):
+    path = unpacked(tmp_path, "a.jpg", {"t.csv": "image,count,manual\na.jpg,3,4"})
+    with pytest.raises(SystemExit, match="'manaul' as count"):
+        main(["inspect", str(path), "--columns", "count=manaul"])

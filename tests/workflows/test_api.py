@@ -1,6 +1,7 @@
 """``mmda.detect`` and its streams, a config's overrides, and mmdet's own tools."""
 
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -135,3 +136,10 @@ def test_stock_tools_read_the_output_of_config(first, fog, tmp_path, monkeypatch
         monkeypatch=monkeypatch,
     )
     assert len(list((tmp_path / "seen").iterdir())) == 4
+
+
+def test_mmdets_own_train_script_runs_every_stage(fog, tmp_path):
+    options = [f"data_root={fog}", "smoke=True", "pretrained=None", *THIN_DETECTOR]
+    script = [sys.executable, MMDET_TOOLS / "train.py", FOG_CCTF, "--work-dir", tmp_path, "--cfg-options", *options]
+    subprocess.run(script, check=True, capture_output=True)
+    assert list(mmda.Run(tmp_path).results["stages"]) == ["burn_in", "adapt"]

@@ -2,17 +2,22 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from miniatures import REPO
+from miniatures import CONFIGS, REPO, write
 from stored.make_examples import numbers, write_data
 
 import mmda
 from mmda.cli import train
 from mmda.compat.old_torch import HAS_FUSED_OPTIMIZERS
+from mmda.data import datasets
 from mmda.engine.checkpoints import FORMAT_VERSION, read_weights
+from mmda.engine.config import read_config
+from mmda.engine.plan import plan_stages
+from mmda.engine.stages import StagedRunner
 from mmda.engine.unpickling import load_plain
 from mmda.engine.workdir import read_record
 from mmda.errors import InputError
@@ -55,3 +60,27 @@ def test_a_newer_format_is_refused(tmp_path):
     for read, name in ((read_weights, "model.pth"), (read_record, "results.json")):
         with pytest.raises(InputError, match="newer mmda"):
             read(tmp_path / name)
+
+
+VERSION_1_FINGERPRINTS = {
+    "cctf/faster-rcnn_r18_clear2fog.py": "197c683d9526d228671bbac264a90d60b3657cd03960f370f286388b004aa96b",
+    "recommended/recommended_r18_cells_s2t3.py": "7311a14e42205b40284fb7ae586730cbebe193a791ac96c6e5067a3b2fe1684a",
+    "label_gap/r18_cells_s2t3.py": "34219d3d0cc92cdfee69696e2b5d9f3dbb0d4f21556ff96550fe659a5b677118",
+}  # fmt: skip
+
+
+@pytest.mark.skipif(not HAS_FUSED_OPTIMIZERS or torch.cuda.is_available(), reason="the settings follow the machine")
+@pytest.mark.parametrize("recipe", VERSION_1_FINGERPRINTS)
+def test_a_version_1_work_directory_is_recognised_and_keeps_its_files(recipe, tmp_path, monkeypatch):
+    """The digests are those that version 1 gave the last stage, with paths left relative."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(datasets, "absolute_path", Path)
+    write_data(tmp_path)
+    runner = StagedRunner(read_config(CONFIGS / recipe, dict(data_root="", work_dir="run", k=4)))
+    last = plan_stages(runner.cfg)[-1]
+    record = dict(fingerprint=VERSION_1_FINGERPRINTS[recipe], smoke=False, done=True, format_version=1)
+    write(last.folder / "stage.json", json.dumps(record))
+    write(tmp_path / "run/results.json", json.dumps(dict(smoke=False, stages={last.name: record}, format_version=1)))
+    weights, edited = write(last.folder / "model.pth", "weights"), write(tmp_path / "run/config.py", "edited")
+    runner.clear_the_way()
+    assert weights.exists() and edited.read_text() == (tmp_path / "run/previous.1/config.py").read_text()

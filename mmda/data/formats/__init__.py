@@ -45,8 +45,8 @@ def read(
     reader, parts = ImageReader(**(pixels or {})), []
     for path in [paths] if isinstance(paths, Path) else paths:
         parts.append(part := _read_unchecked(path, format, split, options))
-        part.reader, part.orientation = reader, orientation or part.orientation
-        check(part)
+        part.reader = reader
+        check(part, orientation)
         apply_score_cut(part, min_score)
     whole = _joined(parts)
     with whole.noting_problems(str(whole.origin)):

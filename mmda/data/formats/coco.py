@@ -88,9 +88,11 @@ def _file_name(image: dict) -> str:
 
 def _box(name: str, entry: dict, record: Record) -> Box:
     outline = entry.get("segmentation")
-    fields = dict(
-        ignore=is_set(entry.get("iscrowd")) or is_set(entry.get("ignore")), score=score_of(entry.get("score"))
+    # CVAT, which alone adds "occluded", marks every mask as a crowd, because COCO has masks only for those.
+    is_crowd = is_set(entry.get("iscrowd")) and not (
+        isinstance(outline, dict) and "occluded" in entry.get("attributes", ())
     )
+    fields = dict(ignore=is_crowd or is_set(entry.get("ignore")), score=score_of(entry.get("score")))
     if outline and not any(entry.get("bbox") or ()):
         if isinstance(outline, list):
             numbers = [value for part in outline for value in part] if isinstance(outline[0], list) else outline

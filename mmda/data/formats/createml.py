@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.formats.text import class_name, files_at, image_path, read_json
+from mmda.data.formats.text import class_name, files_at, image_path, read_json, score_of
 
 
 def read(path: Path) -> Annotations:
@@ -15,7 +15,8 @@ def read(path: Path) -> Annotations:
                 record = Record(image_path(file.parent, entry.get("imagefilename") or entry["image"]))
                 for found in entry["annotations"]:
                     x, y, width, height = (float(found["coordinates"][key]) for key in ("x", "y", "width", "height"))
-                    record.boxes.append(Box.rotated(class_name(found["label"]), complex(x, y), width, height, 0))
+                    box = Box.rotated(class_name(found["label"]), complex(x, y), width, height, 0)
+                    record.boxes.append(box._replace(score=score_of(found.get("confidence"))))
                 annotations.records.append(record)
     annotations.name_classes()
     return annotations

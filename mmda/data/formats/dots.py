@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from mmda.data.annotations import Annotations, Point, Record
 from mmda.data.formats.text import by_stem
-from mmda.data.images import ImageReader, list_images
+from mmda.data.images import ImageReader, checked_header, list_images, open_image
 
 _CLEAN_LEVELS = 8
 _NOISE_LEVEL = 24
@@ -24,11 +24,20 @@ def read(path: Path, image_tag: str = "cell", dots_tag: str = "dots") -> Annotat
             names = [name for name in (stem + image_tag, stem, stem.rstrip("_-. ")) if name in files]
             if not names:
                 raise ValueError(f"no image named {stem}{image_tag} or {stem}")
-            pixels = ImageReader().values(mask)
+            pixels = _pixels(mask)
             points = [Point("", x + 0.5, y + 0.5) for y, x in find_dots(pixels)]
             annotations.records.append(Record(files[names[0]], pixels.shape[1::-1], points=points))
     annotations.note_unlabelled(set(files.values()) - set(masks.values()), "dot")
     return annotations
+
+
+def _pixels(mask: str) -> np.ndarray:
+    """Dots on a transparent layer may have any colour, even black, so there the opacity marks them."""
+    if not checked_header(mask).is_tiff:
+        with open_image(mask) as image:
+            if image.has_transparency_data and not (opacity := np.asarray(image.convert("RGBA"))[..., 3:]).all():
+                return opacity
+    return ImageReader().values(mask)
 
 
 def find_dots(pixels: np.ndarray) -> list[tuple[float, float]]:

@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from mmda.data.formats.text import child, first_bytes, read_json
+from mmda.data.formats.text import child, first_bytes, read_json, read_lines
+from mmda.data.formats.yolo.layout import data_file
 from mmda.data.images import IMAGE_SUFFIXES, list_files
 from mmda.data.images.listing import some_of
 from mmda.errors import InputError
@@ -31,7 +32,11 @@ def infer_format(path: Path, split: str = "train") -> tuple[str, Path]:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return "folder", path
     if path.suffix.lower() == ".txt":
-        return "table", path
+        is_list = all(
+            line.lower().endswith(IMAGE_SUFFIXES) and not re.match(r"[\d.]+[,;\t]", line)
+            for _, line in read_lines(path)
+        )
+        return "yolo" if is_list else "table", path
     if format := _file_format(path):
         return format, path
     if path.suffix.lower() in (".json", ".xml"):
@@ -66,7 +71,7 @@ def _json_format(path: Path) -> str | None:
     first = content[0] if isinstance(content, list) and content and isinstance(content[0], dict) else {}
     if "image_id" in first:
         return "coco"
-    if "data" in first or "annotation_id" in first:
+    if "data" in first or any("annotation_id" in task for task in content if first):
         return "label_studio"
     if "annotations" in first:
         return "createml"
@@ -80,7 +85,7 @@ def _folder_format(path: Path, split: str) -> tuple[str, Path]:
         )
     if path.parent.name.startswith("leftImg8bit") and child(path.parent.parent, "gtFine"):
         return "cityscapes", path
-    if child(path, "data.yaml", "data.yml", "dataset.yaml", "obj.data"):
+    if data_file(path):
         return "yolo", path
     if child(child(path, "training") or path, "label_2"):
         return "kitti", path
@@ -103,6 +108,8 @@ def _format_of_files(path: Path, files: list[str]) -> tuple[str, Path]:
                 found[format].append(file)
     by_image = [format for format in found if format in _FILE_FOR_EACH_IMAGE]
     whole = [(format, file) for format in found if format not in by_image for file in found[format]]
+    if by_image == ["kitti"] and len(roots := {Path(file).parent for file in found["kitti"]}) == 1:
+        return "kitti", root.parent if (root := roots.pop()).name == "label_2" else path
     if len(by_image) == 1:
         return by_image[0], path
     if len(whole) == 1 and not by_image:

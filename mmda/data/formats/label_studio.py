@@ -28,6 +28,9 @@ def read(path: Path) -> Annotations:
                 for position, result in enumerate(latest["result"]):
                     by_id.setdefault(result.get("id", position), {}).update(result, **result.get("value", {}))
                 regions = list(by_id.values())
+            elif not task.get("annotation_id"):
+                left_out["task(s) with no annotation"] += 1
+                continue
             else:
                 lists = (value for value in task.values() if isinstance(value, list))
                 regions = [region for values in lists for region in values if isinstance(region, dict)]
@@ -50,10 +53,13 @@ def _image_name(data: dict) -> str:
 
 
 def _add(region: dict, record: Record) -> bool:
-    """Positions are percentages. Returns false for a result that is no object, such as a choice or a brush mask."""
-    if "points" not in region and "x" not in region:
+    """Positions are percentages. Returns false for what is no object, such as a brush mask or a box's keypoint."""
+    if "number" in region and "x" not in region:
+        record.count = float(region["number"])
+        return True
+    if ("points" not in region and "x" not in region) or (region.get("parentID") and "keypointlabels" in region):
         return False
-    labels = next((value for key, value in region.items() if key.endswith("labels") and value), [None])
+    labels = next((value for key, value in region.items() if key.endswith("labels") and value), ["object"])
     name = class_name(labels[0])
     record.size = stated_size(region.get("original_width"), region.get("original_height"))
     if "points" in region:

@@ -1,6 +1,7 @@
 """Pascal VOC: one XML file for each image."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -41,7 +42,9 @@ def read(
     files = list_files(path, (".xml",)) if path.is_dir() else [str(path)]
     annotations = Annotations(path)
     images = list_images(path, annotations.notes)
-    listings = []
+    listings, by_base_name = [], defaultdict(list)
+    for image in images:
+        by_base_name[composed(Path(image).stem)].append(image)
     layouts = {folder: _root_and_label_dir(Path(folder), path) for folder in set(map(os.path.dirname, files))}
     for root, label_dir in sorted(set(layouts.values())):
         listings.append(listing := _image_set(root, split, image_set))
@@ -55,7 +58,9 @@ def read(
             file = labels.get(stem, label_dir / f"{stem}.xml")
             with annotations.noting_problems(str(file)):
                 if stem not in skip:
-                    annotations.records.append(_record(file, by_name.get(stem), image_dir / stem, difficult))
+                    namesakes = by_base_name[os.path.basename(stem)]
+                    own_image = by_name.get(stem) or (namesakes[0] if len(namesakes) == 1 else None)
+                    annotations.records.append(_record(file, own_image, image_dir / stem, difficult))
     locate_images(annotations)
     if not any(listings):
         annotations.note_unlabelled(images, "XML")

@@ -8,55 +8,59 @@ import numpy as np
 
 _TAIL_PERCENT = 0.1
 _SIGNAL_IN_NOISE, _EMPTY_RANGE_IN_NOISE = 9, 64
-_SPECK_FACTOR = 4
+_OUTLIER_FACTOR = 3
 _NOMINAL_BITS = (8, 10, 12, 14, 16)
 
 
 def channel_statistics(pixels: np.ndarray) -> np.ndarray:
-    """``(4, C)`` for ``(H, W, C)``: each channel's low end, 90th percentile, high end and noise.
+    """``(3, C)`` for ``(H, W, C)``: each channel's low end, high end and noise.
 
-    The ends leave out a thousandth of the pixels each, and at least one, such as hot ones. The noise is a robust deviation, from the
-    differences between neighbours.
+    The noise is a robust deviation, from the differences between neighbours.
     """
     step = max(math.isqrt(pixels.shape[0] * pixels.shape[1] // 2**18), 1)
     sampled_rows = pixels[::step]
     sample, beside = (part[:, ::step].astype(np.float64) for part in (sampled_rows, np.roll(sampled_rows, 1, 1)))
     rows = []
     for values, neighbours in zip(np.moveaxis(sample, 2, 0), np.moveaxis(beside, 2, 0), strict=True):
-        finite = np.isfinite(values) & np.isfinite(neighbours)
-        if not finite.any():
-            rows.append([np.nan] * 4)
+        if not (finite := np.isfinite(values) & np.isfinite(neighbours)).any():
+            rows.append([np.nan] * 3)
             continue
-        tail = min(max(_TAIL_PERCENT, 100 / finite.sum()), 10)
-        levels = np.percentile(values[finite], (tail, 90, 100 - tail), method="nearest")
-        rows.append([*levels, np.median(np.abs(values[finite] - neighbours[finite])) / (0.6745 * math.sqrt(2))])
+        low, high = _ends(values[finite])
+        if low == 0 < high:  # Zeros far below a narrow band of values are a border or a gap, not data.
+            band = _ends(values[finite & (values > 0)])
+            low = band[0] if 0 < _OUTLIER_FACTOR * (band[1] - band[0]) < band[0] else low
+        rows.append([low, high, np.median(np.abs(values[finite] - neighbours[finite])) / (0.6745 * math.sqrt(2))])
     return np.array(rows).T
+
+
+def _ends(values: np.ndarray) -> np.ndarray:
+    """The least and the greatest value, without a thousandth of them at each end, and at least one: a hot pixel."""
+    tail = min(max(_TAIL_PERCENT, 100 / len(values)), 10)
+    return np.percentile(values, (tail, 100 - tail), method="nearest")
 
 
 def fit_ranges(statistics: Sequence[np.ndarray], is_float: bool, together: bool) -> list[tuple[float, float]]:
     """Each channel's low and high value, from the `channel_statistics` of some images. Colours go ``together``."""
-    by_channel = np.array(statistics).transpose(2, 0, 1)
+    lows, highs, noises = np.array(statistics).transpose(1, 2, 0)
     if together:
-        lows, *others = by_channel.transpose(2, 1, 0)
-        return [_fit_range(np.column_stack([lows.min(1), *(part.max(1) for part in others)]), is_float)] * 3
-    return [_fit_range(images, is_float) for images in by_channel]
+        return [_fit_range(lows.min(0), highs.max(0), noises.max(0), is_float)] * 3
+    return [_fit_range(lows[i], highs[i], noises[i], is_float) for i in range(len(lows))]
 
 
-def _fit_range(images: np.ndarray, is_float: bool) -> tuple[float, float]:
-    images = images[np.isfinite(images).all(1)]
-    if not len(images):
+def _fit_range(lows: np.ndarray, highs: np.ndarray, noises: np.ndarray, is_float: bool) -> tuple[float, float]:
+    used = highs > lows if (highs > lows).any() else highs == lows  # A blank or saturated frame says nothing.
+    if not used.any():
         return 0.0, 1.0
-    lows, bulks, highs, noises = images.T
-    low = lows.min()
-    # The odd image with a speck far brighter than all the rest must not darken the dataset.
-    usual = np.percentile(highs, 90, method="lower" if len(highs) > 2 else "higher")
-    high = max(highs[highs - low <= _SPECK_FACTOR * (usual - low)].max(), bulks.max())
+    lows, highs, noise = np.sort(lows[used]), np.sort(highs[used]), np.median(noises[used])
+    # The odd image that lies far outside the rest, as with a bright speck, must not flatten the dataset.
+    odd = math.ceil((len(lows) - 1) / 10) if len(lows) > 2 else 0
+    margin = _OUTLIER_FACTOR * max(highs[-1 - odd] - lows[odd], 0)
+    low, high = lows[lows >= lows[odd] - margin][0], highs[highs <= highs[-1 - odd] + margin][-1]
     # Data that fills half of a sensor's range keeps that range, and so looks like its 8-bit copy.
     for top in [1] * is_float + [2**bits - 1 for bits in _NOMINAL_BITS]:
         if low >= 0 and high <= top and high - low >= top / 2:
             return 0.0, float(top)
     # An empty channel stays dark, instead of showing its noise as objects.
-    noise = np.median(noises)
     reach = high - low if high - low > _SIGNAL_IN_NOISE * noise else _EMPTY_RANGE_IN_NOISE * noise
     return float(low), float(low + (reach or max(abs(low), 1)))
 

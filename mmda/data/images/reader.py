@@ -4,6 +4,7 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -96,7 +97,12 @@ class ImageReader:
             return [(float(low), float(high))] * len(self.channels or range(header.channels))
         spread = np.linspace(0, len(paths) - 1, min(len(paths), _SAMPLED_IMAGES)).round().astype(int)
         channels = tuple(self.channels or ())
-        statistics = [_statistics(paths[i], os.stat(paths[i]).st_mtime_ns, channels, self.planes) for i in spread]
+        statistics = []
+        for path in (paths[i] for i in spread):
+            with suppress(InputError):  # It is named when it is read for use, and must not cost the others their range.
+                statistics.append(_statistics(path, os.stat(path).st_mtime_ns, channels, self.planes))
+        if not statistics:
+            return [(0.0, 1.0)] * len(channels or range(header.channels))
         return fit_ranges(statistics, header.dtype.startswith("float"), together=header.is_colour and not channels)
 
 

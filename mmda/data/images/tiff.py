@@ -2,8 +2,9 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class _Stack(NamedTuple):
     axes: str
     shape: tuple[int, ...]
     smaller_pages: int
+    is_part_of_set: bool
 
     @property
     def page(self) -> Any:
@@ -54,7 +56,10 @@ def _opened(path: str) -> Iterator[_Stack]:
 
     tifffile.logger().addFilter(note_fault)
     try:
-        with tifffile.TiffFile(path) as file:
+        with tifffile.TiffFile(path) as file, ExitStack() as reopened:
+            # tifffile would join the files of a set, so that each gave the whole set, with zeros for a missing one.
+            if is_part := len(set(re.findall(r'FileName="(.*?)"', file.ome_metadata or ""))) > 1:
+                file = reopened.enter_context(tifffile.TiffFile(path, is_ome=False))
             if not file.series or faults:
                 raise ValueError(faults[0] if faults else "no pages")
             largest = max(file.series, key=lambda series: series.keyframe.imagewidth * series.keyframe.imagelength)
@@ -62,7 +67,7 @@ def _opened(path: str) -> Iterator[_Stack]:
             axes, shape = largest.axes, largest.shape
             if len(full) > 1:
                 axes, shape = ("R" if file.is_ome else "Q") + axes, (len(full), *shape)
-            stack = _Stack(full, axes, shape, len(file.series) - len(full))
+            stack = _Stack(full, axes, shape, len(file.series) - len(full), is_part)
             if stack.length("YX") > MAX_PIXELS or math.prod(shape) * largest.dtype.itemsize > MAX_BYTES:
                 raise too_large(path)
             yield stack
@@ -82,6 +87,7 @@ def read_header(path: str, planes: str | int | None = None) -> Header:
         notes += ["have unnamed pages, read as channels unless --planes is given"] * (
             plane_axes != stack.plane_axes("max")
         )
+        notes += ["belong to an OME set of several files, each of which is read alone"] * stack.is_part_of_set
         if plane_axes:
             notes.append(f"have {_planes_text(stack, plane_axes)}, {_reduction_text(path, stack, planes)}")
         orientation = valid_orientation(page.tags.valueof("Orientation"))

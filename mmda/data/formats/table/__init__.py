@@ -1,14 +1,13 @@
 """A table of images and their counts, points or boxes, as text or as a workbook."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 from mmda.data.annotations import Annotations, Box, Point, Record
-from mmda.data.formats.table.columns import SHAPES, Table, find_table
+from mmda.data.formats.table.columns import SHAPES, Table, find_table, image_name
 from mmda.data.formats.table.sheets import Sheet, decimal_signs, number, text_sheets, workbook_sheets
-from mmda.data.formats.text import class_name, image_path, score_of
+from mmda.data.formats.text import class_name, image_path, is_set, score_of
 from mmda.errors import InputError
 
 _UNNAMED_CLASS = "object"
@@ -23,9 +22,10 @@ def read(path: Path, columns: Mapping[str, str] | None = None, sheet: str | None
     """
     found_in, table = _table(path, columns or {}, sheet)
     annotations = Annotations(path, notes=[_description(table)])
+    annotations.columns = [table.header[i] for i in (*table.columns.values(), *table.class_columns) if table.header]
     width = len(table.header) or len(table.columns)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in table.rows]
-    numeric = [column for role, column in table.columns.items() if role not in ("image", "class")]
+    numeric = [column for role, column in table.columns.items() if role not in ("image", "class", "folder", "ignore")]
     signs = decimal_signs((cells[i] for _, cells in rows for i in (*numeric, *table.class_columns)), found_in)
     to_number = partial(number, signs=signs)
     records: dict[object, Record] = {}
@@ -36,8 +36,7 @@ def read(path: Path, columns: Mapping[str, str] | None = None, sheet: str | None
             row = {role: cells[column] for role, column in table.columns.items()}
             if not row["image"]:
                 raise ValueError("no image name")
-            # ImageJ adds a selection's name to the image's.
-            image = image_path(path.parent, re.sub(r"(\.\w{3,4}):\d.*", r"\1", row["image"]))
+            image = image_path(Path(image_path(path.parent, row.get("folder", ""))), image_name(row["image"]))
             key = line if "class" not in row and ("count" in row or table.class_columns) else image
             record = records.get(key) or Record(image)
             if table.class_columns:
@@ -50,6 +49,10 @@ def read(path: Path, columns: Mapping[str, str] | None = None, sheet: str | None
                 _add_object(record, row, signs)
             records[key] = record
     annotations.records = list(records.values())
+    if "BX" in annotations.columns and any(box.x1 % 1 for record in annotations.records for box in record.boxes):
+        annotations.problems.append(
+            f"{path}: ImageJ measured these boxes in units other than pixels. Remove the scale."
+        )
     _mark_fractions(annotations)
     annotations.name_classes()
     return annotations
@@ -92,20 +95,22 @@ def _add_object(record: Record, row: dict[str, str], signs: set[str]) -> None:
     if all(row[role].casefold() in ("", "nan", "na") for role in roles):
         return
     x, y, *rest = (number(row[role], role, signs) for role in roles)
+    score = score_of(row.get("score", "").replace(",", "."))
     if not rest:
-        record.points.append(Point(class_name(row["class"]) if "class" in row else "", x, y))
+        record.points.append(Point(class_name(row["class"]) if "class" in row else "", x, y, score))
         return
     if "cx" in roles:
         x, y = x - rest[0] / 2, y - rest[1] / 2
     x2, y2 = rest if "x2" in roles else (x + rest[0], y + rest[1])
     if any((x, y, x2, y2)):  # DeepForest marks an empty image with a box of zeros.
-        score = score_of(row.get("score", "").replace(",", "."))
-        record.boxes.append(Box(class_name(row.get("class", _UNNAMED_CLASS)), x, y, x2, y2, score=score))
+        record.boxes.append(
+            Box(class_name(row.get("class", _UNNAMED_CLASS)), x, y, x2, y2, is_set(row.get("ignore")), score)
+        )
 
 
 def _mark_fractions(annotations: Annotations) -> None:
     corners = [value for record in annotations.records for found in record.boxes for value in found[1:5]]
-    corners += [value for record in annotations.records for found in record.points for value in found[1:]]
+    corners += [value for record in annotations.records for found in record.points for value in found[1:3]]
     if any(value % 1 for value in corners) and max(corners) <= 1.01:
         annotations.notes.append("took the positions as fractions of the image's size, since none is over 1")
         for record in annotations.records:

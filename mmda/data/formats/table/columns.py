@@ -11,11 +11,16 @@ from mmda.errors import InputError
 # For each role, patterns for its header, best first. Headers are compared as lower-case words.
 _HEADERS = {
     "image": ("image", r"(images?|img|files?|photo|picture) ?(name|path|file|filename)?|path|slice", r"file ?name .+"),
-    "class": (r"class( name)?|category( name)?|species|label( name)?|type|kind", r"name|counter|(class|category) id"),
-    "count": ("count", r"(.+ )?counts?( .+)?|(n|num|no of|number of|nb) .+", "n|number|total"),
-    "score": ("score|conf|confidence",),
-    "x1": (r"x ?min|min x|x ?1|left|xtl|bbox x|area shape bounding box minimum x",),
-    "y1": (r"y ?min|min y|y ?1|top|ytl|bbox y|area shape bounding box minimum y",),
+    "class": (
+        r"class(es| name)?|labels|category( name)?|species|label( name)?|type|kind",
+        r"name|counter|(class|category) id",
+    ),
+    "count": (r"(.+ )?counts?( .+)?",),
+    "score": (r"scores?|conf|confidence( score)?|prob(ability)?",),
+    "ignore": ("is ?crowd|ignore|difficult",),
+    "folder": (r"path ?name .+",),
+    "x1": (r"x ?min|min x|x ?1|left|xtl|bx|bbox x|area shape bounding box minimum x",),
+    "y1": (r"y ?min|min y|y ?1|top|ytl|by|bbox y|area shape bounding box minimum y",),
     "x2": (r"x ?max|max x|x ?2|right|xbr|area shape bounding box maximum x",),
     "y2": (r"y ?max|max y|y ?2|bottom|ybr|area shape bounding box maximum y",),
     "cx": (r"cx|xc|x cent(er|re)|cent(er|re|roid) x|location center x", "area shape center x"),
@@ -33,7 +38,7 @@ SHAPES = (
     ("x", "y"),
 )
 """The sets of roles that place an object, in the order in which they are tried."""
-_ROW_NUMBERS = re.compile(r"|id|index|no|nr|row|unnamed 0|image number")
+_ROW_NUMBERS = re.compile(r"|id|index|no|nr|row|unnamed 0|image (number|width|height)|object number")
 _ROWS_SAMPLED = 50
 
 
@@ -61,8 +66,13 @@ def find_table(rows: list[Row], chosen: Mapping[str, str], where: str) -> Table 
     return _without_header(rows)
 
 
+def image_name(cell: str) -> str:
+    """ImageJ adds the name of a selection or a slice to the image's, after a colon."""
+    return re.sub(r"(\.[A-Za-z]\w{2,3}):.*", r"\1", cell)
+
+
 def _is_image_name(cell: str) -> bool:
-    return cell.lower().partition(":0")[0].endswith(IMAGE_SUFFIXES)
+    return image_name(cell).lower().endswith(IMAGE_SUFFIXES)
 
 
 def _words(header: str) -> str:
@@ -88,11 +98,20 @@ class _Header:
         if (image := self._image_column()) is None:
             return None
         columns, shape = dict(image=image), self._shape()
-        names = [cells[image] for _, cells in self.rows if len(cells) > image]
+        names = [image_name(cells[image]) for _, cells in self.rows if len(cells) > image]
         is_repeated = len(set(names)) < len(names)
         counts = self._candidates("count", image)
+        if len(folders := self._candidates("folder")) == 1:
+            columns["folder"] = folders[0]
         if shape and "count" not in self.chosen and (len(shape) == 4 or is_repeated or not counts):
-            return Table(self.rows, self.cells, columns | shape | self._optional(image, "class", "score"))
+            columns |= shape | self._optional(image, "class", "score", "ignore")
+            others = [self.cells[i] for i in self._plain_numbers(image) if i not in columns.values()]
+            if len(shape) == 2 and not is_repeated and others and not self.chosen.keys() & shape.keys():
+                raise InputError(
+                    f"{self.where}: each image has one row, which could be one object or the image's position and "
+                    f"count. Say which with --columns x={self.cells[min(shape.values())]} or count={others[0]}."
+                )
+            return Table(self.rows, self.cells, columns)
         if len(self.chosen.get("count", ())) > 1:
             return Table(self.rows, self.cells, columns, self.chosen["count"])
         if (count := self._one("count", counts or self._plain_numbers(image))) is None:
@@ -135,6 +154,11 @@ class _Header:
         return self._one("image", named)
 
     def _shape(self) -> dict[str, int]:
+        first_position = min((i for roles in SHAPES for i in self._candidates(roles[0])), default=0)
+        # A plain width and height that stand before the position are the image's.
+        self.words[:first_position] = [
+            f"image {w}" if w in ("width", "height") else w for w in self.words[:first_position]
+        ]
         for roles in sorted(SHAPES, key=lambda roles: roles[0] not in self.chosen):
             if all(self._candidates(role) for role in roles):
                 is_point = roles == ("x", "y") and "x" not in self.chosen
@@ -164,7 +188,7 @@ def _without_header(rows: list[Row]) -> Table | None:
         return None
     rows = rows[starts.index(True) :]
     first = rows[0][1]
-    if len(first) == 6 and _is_image_name(first[0]) and not is_number(first[5]):
+    if len(first) == 6 and _is_image_name(first[0]) and all(is_number(cell) or not cell for cell in first[1:5]):
         return Table(rows, [], {role: index for index, role in enumerate(("image", *SHAPES[0], "class"))})
     if len(first) < 2 or any(first[2:]):
         return None

@@ -1,5 +1,6 @@
 """Where a YOLO dataset keeps its images and its class names."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from mmda.data.annotations import Annotations
-from mmda.data.formats.text import MAX_MARKUP_BYTES, child, class_name, image_path, read_lines, read_text
+from mmda.data.formats.text import MAX_MARKUP_BYTES, child, class_name, first_bytes, image_path, read_lines, read_text
 from mmda.data.images import list_files, list_images
 from mmda.errors import InputError, MissingDataError
 
@@ -20,13 +21,15 @@ class Layout(NamedTuple):
     images: list[str]
     names: dict[str, str] | None
     """Class names by their number, as text. ``None`` if the dataset has no list of them."""
-    has_keypoints: bool | None = None
+    keypoint_values: int | None = None
     is_listed: bool = False
     """True if a list chose the images, so that their folders may hold others."""
 
 
 def read_layout(path: Path, split: str, annotations: Annotations) -> Layout:
-    file = child(path, "data.yaml", "data.yml", "dataset.yaml", "obj.data") if path.is_dir() else path
+    file = data_file(path) if path.is_dir() else path
+    if file and file.suffix.lower() == ".txt":
+        return Layout(_images(file, annotations), _names_in(file.parent), is_listed=True)
     if file is None:
         return _plain_folder(path, split, annotations)
     content = _darknet_data(file) if file.suffix.lower() == ".data" else _yaml(file)
@@ -40,11 +43,18 @@ def read_layout(path: Path, split: str, annotations: Annotations) -> Layout:
         raise InputError(f"{file}: 'path' must be a folder, and {split!r} a path or a list of paths.")
     places = [_existing(entry, file, content.get("path", "")) for entry in entries]
     images = [image for place in places for image in _images(place, annotations)]
-    names = None
+    names = keypoint_values = None
     with annotations.noting_problems(str(file)):
         names = _names(content, file)
-    has_keypoints = True if "kpt_shape" in content else None
-    return Layout(images, names, has_keypoints, is_listed=any(place.is_file() for place in places))
+        keypoint_values = math.prod(map(int, content["kpt_shape"])) if "kpt_shape" in content else None
+    return Layout(images, names, keypoint_values, is_listed=any(place.is_file() for place in places))
+
+
+def data_file(folder: Path) -> Path | None:
+    """The folder's YAML or darknet file: the one with a usual name, or else the only one that lists classes."""
+    others = (file for file in folder.iterdir() if file.suffix.lower() in (".yaml", ".yml", ".data"))
+    listing = [file for file in others if not file.name.startswith(".") and b"names" in first_bytes(file)]
+    return child(folder, "data.yaml", "data.yml", "obj.data") or (listing[0] if len(listing) == 1 else None)
 
 
 def _yaml(file: Path) -> dict[str, Any]:
@@ -64,7 +74,9 @@ def _existing(entry: str, file: Path, root: str = "") -> Path:
     """Paths often start where the data was made, so leading folders are dropped until one is found beside ``file``."""
     stated, parts = image_path(Path(image_path(file.parent, root)), entry), entry.replace("\\", "/").split("/")
     shortened = (image_path(file.parent, "/".join(parts[start:])) for start in range(len(parts)) if parts[start])
-    place = next((place for place in (stated, *shortened) if os.path.exists(place)), None)
+    # Roboflow writes `../train/images` for a folder beside the file.
+    inside = [image_path(file.parent, entry.removeprefix("../"))] * (entry.startswith("../") and not root)
+    place = next((place for place in (*inside, stated, *shortened) if os.path.exists(place)), None)
     if place is None:
         raise MissingDataError(f"{stated} does not exist, but {file} names it.")
     return Path(place)
