@@ -35,7 +35,8 @@ test: lint
 $(UPSTREAM)/installed:
 	micromamba create --yes --quiet --prefix ./$(UPSTREAM) --channel conda-forge 'mmcv=2.1.0=cpu*' torchvision pip
 	$(UPSTREAM)/bin/python -m pip install --quiet 'numpy<2' 'opencv-python<4.11' mmdet==3.3.0 mmpretrain==1.2.0 \
-		openmim==0.3.9 filelock huggingface-hub jinja2 safetensors timm tqdm hypothesis pytest pytest-xdist
+		openmim==0.3.9 filelock huggingface-hub imagecodecs jinja2 openpyxl safetensors tifffile timm tqdm \
+		hypothesis pytest pytest-xdist
 	touch $@
 
 test-upstream: $(UPSTREAM)/installed

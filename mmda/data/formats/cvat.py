@@ -28,9 +28,9 @@ def read(path: Path) -> Annotations:
                 frame = int(shape.attrib["frame"])
                 record = frames.setdefault(frame, Record(image_path(path.parent, f"frame_{frame:06}")))
                 left_out.update([] if _add(shape, track.attrib["label"], record) else [shape.tag])
-    for image in map(Path, list_files(path.parent, pattern="frame_*")) if frames else ():
-        if image.stem[6:].isdecimal():  # The file does not mention a frame with no object.
-            frames.setdefault(int(image.stem[6:]), Record(str(image)))
+    for file in map(Path, list_files(path.parent, pattern="frame_*")) if frames else ():
+        if file.stem[6:].isdecimal():  # The file does not mention a frame with no object.
+            frames.setdefault(int(file.stem[6:]), Record(str(file)))
     annotations.records += [frames[frame] for frame in sorted(frames)]
     annotations.notes += [f"left out {count} {kind}(s), which outline no object" for kind, count in left_out.items()]
     annotations.name_classes()
