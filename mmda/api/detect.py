@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from mmda.api.detection_methods import check_request, method_settings
 from mmda.api.reading import shared_images, source_entry
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
@@ -21,10 +22,7 @@ from mmda.engine.config import overlay
 from mmda.engine.workdir import RECIPE
 from mmda.errors import InputError
 from mmda.files import Paths
-from mmda.methods import DETECTION_METHODS, DETECTION_NETWORKS, check_method
-
-_METHODS_FOR_ANY_MODEL = ("recommended", "mean_teacher", "fine_tune", "source_only")
-_METHODS_WITHOUT_TARGET = ("fine_tune", "source_only")
+from mmda.methods import DETECTION_NETWORKS
 
 
 def detect(
@@ -59,7 +57,7 @@ def detect(
         options: ``work_dir``, and any other field of `TrainingOptions`.
     """
     request = TrainingOptions(**options)
-    _check_request(method, network, model=model, source=source, target=target, labels=labels, pseudo=pseudo_labels)
+    check_request(method, network, model=model, source=source, target=target, labels=labels, pseudo=pseudo_labels)
     datasets = dict(
         source=source_entry(source, target or labels, request, request.root),
         target=request.entry(target, labelled=False),
@@ -72,7 +70,7 @@ def detect(
             f"{shared} image(s) of --val are also in --labels, and would be scored after being trained on."
         )
     trained = load_trained(model, checkpoint) if model else None
-    renames = dict(class_map) | ({"*": None} if classes or not (source or labels) else {})
+    renames = dict(class_map) | ({"*": None} if classes else {})
     named = _classes([classes] if isinstance(classes, str) else classes, read, trained, renames)
     # The COCO rule would score only 100 boxes of a class in a crowded image.
     settings: dict[str, Any] = dict(datasets=datasets, ap_rule="voc", **named)
@@ -100,29 +98,8 @@ def detect(
         network = network or _network_of_earlier_run(Path(request.work_dir))
         base, sized = sizing.recipe_for(labelled, network, on_gpu)
         bases = [base]
-    base, streams = _method_settings(method, datasets, is_bounded=network != "resnet")
+    base, streams = method_settings(method, datasets, is_bounded=network != "resnet")
     return run_recipe([*bases, base, "runtime/detection_laptop"], overlay(overlay(settings, sized), streams), request)
-
-
-def _check_request(method: str, network: str | None, **given: object) -> None:
-    check_method(method, DETECTION_METHODS)
-    has = {name for name, value in given.items() if value}
-    refusals = {
-        f"--network must be {' or '.join(DETECTION_NETWORKS)}.": network not in (None, *DETECTION_NETWORKS),
-        "--model brings its own network, so leave out --network.": network and "model" in has,
-        "Give --source, --model or --labels, to learn the classes from.": not has & {"source", "model", "labels"},
-        f"The method {method} needs --target.": "target" not in has and method not in _METHODS_WITHOUT_TARGET,
-        "The method fine_tune needs --labels.": method == "fine_tune" and "labels" not in has,
-        "The method source_only learns from --source alone.": method == "source_only"
-        and ("source" not in has or "labels" in has),
-        f"The method {method} needs --source.": not has & {"source"} and method not in _METHODS_FOR_ANY_MODEL,
-        f"With --model, the method must be one of {', '.join(_METHODS_FOR_ANY_MODEL)}.": "model" in has
-        and method not in _METHODS_FOR_ANY_MODEL,
-        f"The method {method} does not learn from boxes on the target, so not from --pseudo-labels.": "pseudo" in has
-        and method in (*_METHODS_WITHOUT_TARGET, "aldi"),
-    }
-    if reason := next((reason for reason, applies in refusals.items() if applies), None):
-        raise InputError(reason)
 
 
 def _classes(
@@ -176,30 +153,3 @@ def _network_of_earlier_run(work_dir: Path) -> str:
     """A run goes on with the network that it began with."""
     recipe = (work_dir / RECIPE).read_text() if (work_dir / RECIPE).is_file() else ""
     return "resnet" if any(f"faster-rcnn_{name}.py" in recipe for name in ("r18", "r50-fpn")) else DETECTION_NETWORKS[0]
-
-
-def _method_settings(method: str, datasets: Mapping[str, Any], is_bounded: bool) -> tuple[str, dict]:
-    """A method's base config, and the changes that fit it to the streams that there are."""
-    has = {role for role, entry in datasets.items() if entry}
-    if method == "recommended" and "model_labelled" in has and not has & {"source", "labels"}:
-        return "methods/source_free", dict(stages=dict(burn_in=None))
-    bases = dict(fine_tune="source_only", recommended="bounded_teacher" if is_bounded else "recommended")
-    changes: dict[str, Any] = {}
-    if "model_labelled" in has:
-        changes = dict(pair=dict(target=dict(_use_="datasets.model_labelled")))
-    if "labels" in has:
-        view = dict(domain="labels", zoom=sizing.ZOOM, steps=dict(strong=dict(_use_="strong")))
-        streams = dict(pair=dict(labels=dict(_use_="datasets.labels")), model=dict(views=dict(labels=view)))
-        changes = overlay(changes, streams)
-    if "source" not in has:
-        changes = overlay(changes, dict(pair=dict(source=None), model=dict(views=dict(sup=None))))
-        if "labels" not in has:
-            changes["stages"] = dict(burn_in=None)
-    elif "labels" in has:  # The burn-in is then the same with any labels, and a corrected box does not repeat it.
-        without_labels = dict(pair=dict(labels=None), model=dict(views=dict(labels=None)))
-        changes["stages"] = dict(burn_in=without_labels)
-    if method == "fine_tune":
-        alone = dict(pair=dict(source=None), model=dict(views=dict(sup=None)))
-        last = dict(adapt=alone) if "source" in has else dict(burn_in=None)
-        changes = overlay(changes, dict(strong=dict(erase=()), stages=last))
-    return f"methods/{bases.get(method, method)}", changes

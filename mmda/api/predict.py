@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from mmda.deploy import outputs
+from mmda.deploy.outputs import coco, drawing, tables
 from mmda.deploy.predictor import Predictor
 from mmda.destinations import Destinations
 from mmda.errors import InputError
@@ -28,7 +28,10 @@ def write_predictions(
     intervals: bool = False,
     overwrite: bool = False,
 ) -> Written:
-    """Write a COCO file or a table of counts. An unreadable image is left out, and does not stop the others."""
+    """Write counts as CSV, and boxes as COCO or, for a ``.csv``, as a table.
+
+    An unreadable image is left out, and does not stop the others.
+    """
     found = predictor.find(images)
     if not found.headers:
         found.raise_problems()
@@ -53,13 +56,14 @@ def write_predictions(
         if draw:
             pixels = predictor.read(dict(img_path=prediction.path, pixels=found.reader.settings()))
             with drawings.writing(draw / f"{names[prediction.path]}.jpg") as partial:
-                outputs.drawn(prediction, pixels, predictor.classes).save(partial, "JPEG", quality=92)
+                drawing.drawn(prediction, pixels, predictor.classes).save(partial, "JPEG", quality=92)
     if not predictions:
         raise InputError("\n  ".join(["No image could be read:", *failures]))
     if predictor.task == "detect":
-        table.write(out, outputs.coco_text(predictions, predictor.classes))
+        boxes_text = tables.boxes_text if out.suffix.lower() == ".csv" else coco.coco_text
+        table.write(out, boxes_text(predictions, predictor.classes))
     else:
-        table.write(out, outputs.counts_text(predictions, intervals))
+        table.write(out, tables.counts_text(predictions, intervals))
     return Written(len(predictions), failures)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from mmda.data.annotations import Annotations
 from mmda.deploy.classes import weights_for_classes, with_class_count
-from mmda.deploy.outputs import coco_text
+from mmda.deploy.outputs.coco import coco_text
 from mmda.deploy.predictor import Predictor
 from mmda.deploy.self_labels import InputChange, choose_change, label_images
 from mmda.deploy.trained import Trained

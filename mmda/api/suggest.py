@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmda.deploy.features import imagenet_features
-from mmda.deploy.outputs import table_text
+from mmda.deploy.outputs.tables import table_text
 from mmda.deploy.predictor import find_images
 from mmda.destinations import Destinations
 from mmda.errors import InputError
@@ -30,4 +30,4 @@ def write_suggestions(
         raise InputError(f"--k must be between 1 and {len(paths)}, not {k}.")
     chosen = paths[representatives(imagenet_features(paths.tolist(), found.reader, pretrained), k)]
     names = [Path(os.path.relpath(os.path.realpath(path), out.resolve().parent)).as_posix() for path in chosen]
-    destination.write(out, table_text(["count"], {name: [""] for name in names}))
+    destination.write(out, table_text(["count"], [(name, [""]) for name in names]))

@@ -11,7 +11,7 @@ from mmda.errors import InputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_arguments(parser, "model")
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="an image, a folder or a glob")
-    parser.add_argument("--out", type=Path, required=True, help="a COCO JSON for detection, or a CSV for counting")
+    parser.add_argument("--out", type=Path, required=True, help="a COCO JSON or a CSV of boxes, or a CSV of counts")
     parser.add_argument("--classes", nargs="+", action="extend", metavar="NAME", help="report only these classes")
     parser.add_argument("--draw", type=Path, metavar="DIR", help="a folder for copies with the predictions drawn in")
     parser.add_argument("--intervals", action="store_true", help="add each count's 90%% interval, as low and high")

@@ -32,7 +32,7 @@ def weights_for_classes(trained: Trained, classes: Sequence[str], images: Iterab
 
     ``images`` are packed samples of the new domain. `fit_background` needs them if a softmax loses classes.
     """
-    state, count = dict(trained.network.state_dict()), len(trained.classes)
+    state, count = {name: tensor.cpu() for name, tensor in trained.network.state_dict().items()}, len(trained.classes)
     known = {name.casefold() for name in trained.classes}
     labels = [trained.labels_of([name])[0] if name.casefold() in known else count for name in classes]
     if labels == list(range(count)):

@@ -8,7 +8,7 @@ from itertools import cycle
 import matplotlib
 from matplotlib.figure import Figure
 
-from mmda.deploy.outputs import COLOURS
+from mmda.deploy.outputs.drawing import COLOURS
 from mmda.report.page import Picture, data_uri
 
 Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]

@@ -10,7 +10,7 @@ from typing import Any
 
 from mmengine.registry import DefaultScope
 
-from mmda.deploy.outputs import COLOURS, DRAWN_SCORE, drawn
+from mmda.deploy.outputs.drawing import COLOURS, DRAWN_SCORE, drawn
 from mmda.deploy.predictor import Prediction, Predictor
 from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import read_config

@@ -18,6 +18,7 @@ from runs import THIN_DETECTOR
 
 import mmda
 from mmda.cli.main import main
+from mmda.detection import FoundationFusion
 from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import read_config
 from mmda.engine.stages import StagedRunner
@@ -143,3 +144,38 @@ def test_mmdets_own_train_script_runs_every_stage(fog, tmp_path):
     script = [sys.executable, MMDET_TOOLS / "train.py", FOG_CCTF, "--work-dir", tmp_path, "--cfg-options", *options]
     subprocess.run(script, check=True, capture_output=True)
     assert list(mmda.Run(tmp_path).results["stages"]) == ["burn_in", "adapt"]
+
+
+THIN_DEFAULT = {
+    "pretrained": None,
+    "detector.backbone.transformer.depth": 1,
+    "detector.backbone.conv.base_channels": 16,
+    "detector.backbone.conv.stem_channels": 16,
+    "detector.neck.in_channels": [16, 32, 448, 448],
+    "backbone_channels": 448,
+}
+
+
+@pytest.mark.parametrize("method", ["cctf", "aldi", "cmt"])
+def test_the_published_methods_run_on_the_default_network(method, fog, tmp_path):
+    data = dict(source="clear/train.json", target="foggy/train", data_root=fog)
+    mmda.detect(**data, method=method, work_dir=tmp_path, smoke=True, cfg_options=THIN_DEFAULT)
+    assert "pseudo_boxes" in logged_curves(tmp_path / "adapt")
+
+
+def test_the_transformers_tokens_are_timms():
+    conv = dict(type="ResNet", depth=18, num_stages=3, strides=(1, 2, 2), dilations=(1, 1, 1), out_indices=(2,))
+    backbone = FoundationFusion(conv, dict(model_name="vit_small_patch14_dinov2", depth=2, img_size=56), "").double()
+    images = torch.randn(2, 3, 64, 64, dtype=torch.float64)
+    resized = torch.nn.functional.interpolate(images, 56, mode="bilinear")
+    (expected,) = backbone.transformer.forward_intermediates(resized, 1, norm=True, intermediates_only=True)
+    torch.testing.assert_close(backbone(images)[0][:, 256:], expected)
+
+
+def test_training_raises_ap(fog, tmp_path):
+    """From random weights, so the six images that it trains on are also scored."""
+    schedule = {"stages.adapt": None, "stages.burn_in.train_cfg.max_iters": 120, "stages.burn_in.ema_decay": 0.8}
+    options = THIN | schedule | {"pretrained": None, "strong": None, "stages.burn_in.optim_wrapper.optimizer.lr": 3e-3}
+    data = dict(source="clear/train.json", val="clear/train.json", data_root=fog, method="source_only")
+    run = mmda.detect(**data, network="resnet", work_dir=tmp_path, cfg_options=options | {"batch_size": 2})
+    assert run.metrics["AP50"] > 50

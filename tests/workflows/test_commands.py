@@ -18,6 +18,7 @@ from PIL import Image
 import mmda
 from mmda.cli import doctor, train
 from mmda.cli.main import main
+from mmda.data import formats
 from mmda.data.synthetic.fog import write_scenes
 from mmda.engine.config import read_config
 
@@ -199,3 +200,13 @@ def test_doctor(capsys, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="1 check"):
         doctor.run(None)
     assert "onedl-mmcv and mmcv-lite overwrite" in capsys.readouterr().out
+
+
+def test_a_table_of_boxes_comes_back_as_it_was_written(detector, images, tmp_path):
+    folder = shutil.copytree(images, tmp_path / "images")
+    command("predict", detector, folder, "--out", folder / "boxes.csv")
+    read = formats.read(folder / "boxes.csv", min_score=0)
+    for record, prediction in zip(read.records, mmda.Predictor(detector)(folder), strict=True):
+        (name, score, corners), box = prediction.detections[0], record.boxes[0]
+        assert (record.path, box.name) == (prediction.path, name)
+        assert [box.score, *box[1:5]] == pytest.approx([score, *corners], abs=0.01)
