@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from mmda.api.detection_methods import check_request, method_settings
-from mmda.api.reading import shared_images, source_entry
+from mmda.api.reading import image_kinds, shared_images, source_entry
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
 from mmda.api.start import StartingModel
@@ -58,6 +59,11 @@ def detect(
     """
     request = TrainingOptions(**options)
     check_request(method, network, model=model, source=source, target=target, labels=labels, pseudo=pseudo_labels)
+    if checkpoint and not model:
+        raise InputError("--checkpoint is the weights of an mmdet config, so it needs --model.")
+    trained = load_trained(model, checkpoint) if model else None
+    if trained:
+        request = _following(trained, target or labels, request)
     datasets = dict(
         source=source_entry(source, target or labels, request, request.root),
         target=request.entry(target, labelled=False),
@@ -69,7 +75,6 @@ def detect(
         raise InputError(
             f"{shared} image(s) of --val are also in --labels, and would be scored after being trained on."
         )
-    trained = load_trained(model, checkpoint) if model else None
     renames = dict(class_map) | ({"*": None} if classes else {})
     named = _classes([classes] if isinstance(classes, str) else classes, read, trained, renames)
     # The COCO rule would score only 100 boxes of a class in a crowded image.
@@ -121,6 +126,21 @@ def _classes(
     return dict(classes=list({name.casefold(): name for name in chosen or in_data.values() or known}.values()))
 
 
+def _following(trained: Trained, images: Paths | None, request: TrainingOptions) -> TrainingOptions:
+    """``request`` with the model's own choice of channels and planes, if ``images`` are of the kind it knows."""
+    if any(file.parent.resolve() == Path(request.work_dir).resolve() for file in trained.files):
+        raise InputError(f"{request.work_dir} holds --model. Choose another --work-dir.")
+    stored = trained.pixels or {}
+    choices = {key: stored[key] for key in ("channels", "planes") if key in stored and getattr(request, key) is None}
+    if (
+        choices
+        and image_kinds(images, request.root, dict(planes=stored.get("planes")), request.label_options)
+        & stored.get("ranges", {}).keys()
+    ):
+        return replace(request, **choices)
+    return request
+
+
 def _sized(trained: Trained, request: TrainingOptions) -> Trained:
     """A model labels the target at the size at which it is to be trained."""
     if "image_scale" in request.changes and "Resize" in trained.steps:
@@ -142,11 +162,12 @@ def _model_labelled(
     assert start
     file = start.own_labels(root)
     cut = sizing.label_cut(formats.read(file, "coco", images=str(root), pixels=request.pixels).records)
-    if cut is None and not request.smoke:
+    cut = 0.0 if request.smoke else cut if request.min_score is None else request.min_score
+    if cut is None:
         raise InputError(
             f"The model is sure of nothing in {root}, so it cannot teach itself. Label a few images, as --labels."
         )
-    return dict(entry, predictions=str(file), min_score=cut or 0, uncertain_above=(cut or 0) / 2)
+    return dict(entry, predictions=str(file), min_score=cut, uncertain_above=cut / 2)
 
 
 def _network_of_earlier_run(work_dir: Path) -> str:

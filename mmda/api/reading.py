@@ -84,14 +84,14 @@ def source_entry(source: Paths | None, others: Paths | None, options: ReadOption
     entry = options.entry(source)
     if entry and path_list(others) and (options.channels or options.intensity_range):
         stack = dict(planes=options.planes) if options.planes else {}
-        kinds = [_kinds(paths, data_root, stack, options.label_options) for paths in (source, others)]
+        kinds = [image_kinds(paths, data_root, stack, options.label_options) for paths in (source, others)]
         if all(kinds) and kinds[0].isdisjoint(kinds[1]):
             print(f"The source's images are {kinds[0].pop()}, so --channels and --intensity-range leave them alone.")
             return {key: value for key, value in dict(entry, pixels=stack).items() if value}
     return entry
 
 
-def _kinds(paths: Paths | None, data_root: str, pixels: dict, options: dict) -> set[str]:
+def image_kinds(paths: Paths | None, data_root: str, pixels: dict, options: dict) -> set[str]:
     """The kinds of image in a dataset, or none if it cannot be read: `read_datasets` names all faults together."""
     places = [absolute_path(data_root, path) for path in path_list(paths)]
     for format in (None, "folder"):

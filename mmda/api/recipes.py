@@ -13,7 +13,7 @@ from mmda.data.annotations import Annotations
 from mmda.data.checks import check_columns_taken
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.stages import StagedRunner
-from mmda.engine.workdir import RECIPE, check_recipe, run_files
+from mmda.engine.workdir import RECIPE, check_recipe, run_files, set_aside
 from mmda.files import absolute_path
 from mmda.report.run import summary, write_report
 
@@ -30,7 +30,7 @@ class TrainingOptions(ReadOptions):
     resume: bool = False
     """Continue the unfinished run in ``work_dir``."""
     overwrite: bool = False
-    """Set aside other work in ``work_dir``, and replace files that mmda did not write."""
+    """Set aside other work in ``work_dir``, and any file of a run's that mmda did not write."""
     smoke: bool = False
     """Run only a few iterations on a few images, to check the set-up."""
     cfg_options: Mapping[str, Any] | None = None
@@ -68,6 +68,8 @@ def run_recipe(bases: Sequence[str], settings: Mapping[str, Any], options: Train
     runner, recipe = StagedRunner(cfg, quiet=True), Path(options.work_dir, RECIPE)
     print(f"Stages: {', '.join(stage.name for stage in runner.stages)}. The config is {recipe}.", flush=True)
     runner.clear_the_way()
+    if recipe.exists() and not run_files().is_own(recipe):
+        set_aside(recipe.parent, [recipe])
     run_files(options.overwrite).write(recipe, text)
     print(summary(runner.train()))
     print(f"Report: {write_report(recipe.parent, options.overwrite)}")

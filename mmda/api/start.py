@@ -57,6 +57,7 @@ class StartingModel:
             detector=with_class_count(self.trained.model_cfg, len(self.trained.classes), len(self.classes)),
             classes=self.classes,
             pretrained=None,
+            custom_imports=dict(imports=["mmda", *self.trained.imports]),
             load_from=str(self._weights()),
             image_scale=tuple(scale),
             resize=dict(options, keep_ratio=self.resize.get("keep_ratio", False)),
@@ -71,10 +72,11 @@ class StartingModel:
 
     def own_labels(self, root: Path) -> Path:
         """A COCO file of the model's scored boxes in the images, with names that start at ``root``."""
-        if not (path := self.folder / f"{self.name}.json").exists():
+        names = [Path(os.path.relpath(image["img_path"], root)).as_posix() for image in self.images]
+        digest = hashlib.sha256(json.dumps([self.name, names]).encode()).hexdigest()[:16]
+        if not (path := self.folder / f"{digest}.json").exists():
             change = InputChange() if self.smoke else choose_change(self.predictor, self.images)
             print(f"The model labels the target {change}.", flush=True)
             predictions = label_images(self.predictor, self.images, change)
-            by_name = {Path(os.path.relpath(found.path, root)).as_posix(): found for found in predictions}
-            write_text(path, coco_text(by_name, self.predictor.classes))
+            write_text(path, coco_text(dict(zip(names, predictions, strict=True)), self.predictor.classes))
         return path

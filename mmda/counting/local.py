@@ -12,22 +12,20 @@ from mmda.counting.regressor import ImageRegressor, Samples, with_predictions
 from mmda.ops.intervals import error_scale
 from mmda.registry import MODELS
 
-_BLANK_SIDE, _BLANK_NOISE = 64, 0.12
+_BLANK_NOISE = 0.12
 
 
-def blank_images(images: Tensor) -> Tensor:
-    """Two small images of nothing but noise, for normalised ``(N, 3, H, W)`` ``images``.
+def blank_image(images: Tensor) -> Tensor:
+    """``(1, 3, H, W)`` of nothing but noise, for normalised ``(N, 3, H, W)`` ``images``.
 
-    One has the median colour of the first image. The other is anywhere from its darkest colour to that, since the
-    contrast stretch moves an empty image's level.
+    It is as large as they are, or a network would learn only that borders hold nothing. Its colour lies between the
+    first image's darkest and as far past its median, since the contrast stretch moves an empty image's level.
     """
-    colours = images[0, :, ::4, ::4].flatten(1)
-    shares = torch.cat([images.new_ones(1), torch.rand(1, device=images.device)])[:, None]
-    grounds = torch.lerp(colours.amin(1), colours.median(1).values, shares)[..., None, None]
-    noise = torch.randn(2, 4, _BLANK_SIDE, _BLANK_SIDE, device=images.device)
-    strengths = _BLANK_NOISE * torch.rand(2, 4, 1, 1, device=images.device).square()
-    by_channel, shared = (noise * strengths).split([3, 1], 1)
-    return grounds + by_channel + shared
+    colours, (height, width) = images[0, :, ::4, ::4].flatten(1), images.shape[2:]
+    ground = torch.lerp(colours.amin(1), colours.median(1).values, 2 * torch.rand(1, device=images.device))
+    strengths = _BLANK_NOISE * torch.rand(4, 1, 1, device=images.device).square()
+    by_channel, shared = (strengths * torch.randn(4, height, width, device=images.device)).split([3, 1])
+    return (ground[:, None, None] + by_channel + shared)[None]
 
 
 @MODELS.register_module()
@@ -110,14 +108,15 @@ class LocalCounter(ImageRegressor):
         if self.zoom != 1:  # In steps of 16 pixels, since each new shape costs a choice of kernels.
             size = [16 * max(round(side / 16 * self.zoom ** np.random.uniform(-1, 1)), 1) for side in inputs.shape[2:]]
             inputs = F.interpolate(inputs, size, mode="bilinear")
-        counts = self.floor + self.local_counts(inputs).sum((1, 2))
+        totals = self.local_counts(torch.cat([inputs, blank_image(inputs)]) if self.blank_weight else inputs).sum(
+            (1, 2)
+        )
+        counts, in_blank = self.floor + totals[: len(inputs)], totals[len(inputs) :].sum()
         labels = counts.new_tensor([float(sample.gt_count) for sample in samples])
-        losses = dict(loss_count=((counts - labels) / self.error_scale(labels)).square().mean() / self.typical)
-        if self.blank_weight:
-            blanks = self.local_counts(blank_images(inputs))
-            in_whole_image = blanks.sum((1, 2)).mean() * inputs[0, 0].numel() / _BLANK_SIDE**2
-            losses["loss_blank"] = self.blank_weight * (self.floor == 0) * in_whole_image / self.typical
-        return losses
+        return dict(
+            loss_count=((counts - labels) / self.error_scale(labels)).square().mean() / self.typical,
+            loss_blank=self.blank_weight * (self.floor == 0) * in_blank / self.typical,
+        )
 
     def error_scale(self, counts: Tensor) -> Tensor:
         return error_scale(counts - self.floor, self.typical)

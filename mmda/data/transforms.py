@@ -30,14 +30,14 @@ class LoadImage(BaseTransform):
         pixels: The reader's settings, for samples that do not bring those of their dataset.
     """
 
-    def __init__(self, pixels: Mapping[str, Any] | None = None) -> None:
-        self.pixels = pixels
+    def __init__(self, pixels: Mapping[str, Any] | None = None, to_float32: bool = False) -> None:
+        self.pixels, self.dtype = pixels, "float32" if to_float32 else "uint8"
 
     def transform(self, results: dict) -> dict:
         if "rgb" in results:  # `Predictor` decodes for itself.
             rgb = results.pop("rgb")
         else:
             rgb = read_image(results["img_path"], results.get("pixels", self.pixels))
-        results["img"] = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+        results["img"] = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR).astype(self.dtype, copy=False)
         results["img_shape"] = results["ori_shape"] = rgb.shape[:2]
         return results

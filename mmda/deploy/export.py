@@ -51,7 +51,7 @@ def export(
         for name in names:
             with destinations.writing(out / name) as partial:
                 shutil.copyfile(Path(folder, name), partial)
-    for path in stale:
+    for path in filter(destinations.is_own, stale):
         path.unlink()
     return [out / name for name in names]
 
@@ -86,7 +86,7 @@ def _write(trained: Trained, names: list[str], folder: Path) -> None:
 
 
 def _exported_config(trained: Trained) -> dict[str, Any]:
-    imports = dict(imports=["mmda.registry"])
+    imports = dict(imports=["mmda.registry", *trained.imports])
     entries = dict(custom_imports=imports, model=trained.model_cfg, predict_pipeline=trained.pipeline)
     if trained.task == "count":
         return entries

@@ -14,6 +14,7 @@ from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import config_text, parse_config, read_config, without_keys
 from mmda.engine.workdir import CONFIG, RESULTS, WEIGHTS, read_record
 from mmda.errors import InputError
+from mmda.files import path_list
 from mmda.registry import DATASETS
 
 EXPORTED_WEIGHTS = "model.safetensors"
@@ -23,7 +24,8 @@ def load_trained(model: str | os.PathLike, weights: str | os.PathLike | None = N
     """``weights`` is the checkpoint of an mmdet config, or names other weights than a run's final ones."""
     path = Path(model).expanduser()
     is_repository = re.fullmatch(r"[\w.-]+/[\w.-]+", os.fspath(model)) and not path.parent.exists()
-    if (path / "config.json").is_file() or (is_repository and path.suffix not in (".py", ".pth")):
+    is_folder = (path / "config.json").is_file() and not (path / CONFIG).is_file()
+    if is_folder or (is_repository and path.suffix not in (".py", ".pth")):
         from mmda.deploy.hugging_face import load_hugging_face
 
         if weights:
@@ -40,7 +42,7 @@ def _config_and_weights(path: Path, weights: Path | None) -> tuple[Path, Path]:
     if "::" in str(path) and weights:
         return path, weights
     if path.suffix in (".pth", ".safetensors") and path.is_file():
-        config, weights = _only([path.with_name(CONFIG), path.with_suffix(".py")], path.parent, "*.py"), path
+        config, weights = _only([path.with_name(CONFIG), path.with_suffix(".py")], path.parent, "*.py"), weights or path
     else:
         config = _only([path / CONFIG], path, "*.py") if path.is_dir() else path if path.is_file() else None
     if config and not weights:
@@ -82,7 +84,11 @@ def _from_config(config: Path, weights: Path) -> Trained:
     classes = _class_names(meta, cfg, count_classes(network), config) if task == "detect" else []
     pixels = meta.get("pixels", None if meta.get("mmda_format") == 1 else cfg.get("pixels", {}))
     is_smoke = meta.get("smoke", read_record(config.with_name(RESULTS)).get("smoke", False))
-    return Trained(network, task, model_cfg, _pipeline(cfg, config), classes, [config, weights], pixels, is_smoke)
+    modules = path_list((cfg.get("custom_imports") or {}).get("imports"))
+    imports = [name for name in map(str, modules) if name.partition(".")[0] != "mmda"]
+    return Trained(
+        network, task, model_cfg, _pipeline(cfg, config), classes, [config, weights], pixels, is_smoke, imports
+    )
 
 
 def _test_dataset(cfg: dict[str, Any]) -> dict[str, Any]:
@@ -98,19 +104,23 @@ def _pipeline(cfg: dict[str, Any], config: Path) -> list[dict]:
         raise InputError(f"{config} has no predict_pipeline and no test pipeline to prepare images with.")
     steps = [step for step in without_keys(steps, ["_scope_"]) if not step["type"].endswith("LoadAnnotations")]
     if steps[0]["type"].endswith("LoadImageFromFile"):
-        steps[0] = dict(type="mmda.LoadImage")
-    if steps[-1]["type"].endswith("PackDetInputs"):
-        steps[-1] = dict(type="PackDetInputs")  # With the default meta keys, each of which is optional.
+        steps[0] = dict(type="mmda.LoadImage", **{key: steps[0][key] for key in steps[0].keys() & {"to_float32"}})
+    if keys := steps[-1].get("meta_keys"):
+        steps[-1] = dict(steps[-1], meta_keys=tuple(dict.fromkeys([*keys, "img_path", "ori_shape", "img_shape"])))
     return steps
 
 
 def _class_names(meta: dict[str, Any], cfg: dict[str, Any], count: int, config: Path) -> list[str]:
-    """From the checkpoint, the config's ``metainfo`` or its dataset's type: the first that has enough."""
+    """From the checkpoint, the config's ``metainfo`` or its dataset's type: the first that fits.
+
+    A fine-tuned model often keeps more outputs than it has classes.
+    """
     stored = {key.lower(): value for key, value in {**meta, **meta.get("dataset_meta", {})}.items()}
     dataset = _test_dataset(cfg)
     of_type = getattr(DATASETS.get(dataset.get("type", "BaseDetDataset")), "METAINFO", {})
     for info in (stored, dataset.get("metainfo") or {}, of_type):
         names = info.get("classes") or ()
-        if len(names := [names] if isinstance(names, str) else list(names)) == count:
-            return names
+        names = [names] if isinstance(names, str) else list(names)
+        if len(names) == count or (0 < len(names) < count and info is not of_type):
+            return names + [f"unused {label}" for label in range(len(names), count)]
     raise InputError(f"{config} and its checkpoint do not name the model's {count} classes. Add them as metainfo.")

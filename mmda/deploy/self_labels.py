@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from mmda.deploy.predictor import Detection, Prediction, Predictor
 from mmda.engine.precision import mixed_precision
+from mmda.ops.boxes import clip
 from mmda.ops.fusion import fuse_views
 from mmda.ops.stability import Found, box_masses, stability_score
 
@@ -81,10 +82,12 @@ def _two_views(predictor: Predictor, image: dict, change: InputChange) -> list[F
     with mixed_precision(dense, "auto", network.data_preprocessor.device):
         for is_mirrored, scale in ((False, change.scale), (True, change.scale * _SECOND_VIEW_SCALE)):
             packed = predictor.pipeline(dict(image, rgb=np.ascontiguousarray(rgb[:, ::-1]) if is_mirrored else rgb))
-            is_fixed = not hasattr(network, "backbone") and not predictor.keeps_ratio  # Such as RT-DETR's anchors.
+            is_fixed = not predictor.keeps_ratio  # Models such as SSD and RT-DETR take only their own size.
             found = network.test_step(pseudo_collate([packed if is_fixed else _rescaled(packed, scale)]))[0]
             found = found.pred_instances.cpu()
-            found = found[torch.isin(found.labels, torch.tensor(list(predictor.names)))]
+            found.bboxes = clip(found.bboxes, torch.tensor(rgb.shape[1::-1]))
+            has_area = (found.bboxes[:, 2:] > found.bboxes[:, :2]).all(1)
+            found = found[has_area & torch.isin(found.labels, torch.tensor(list(predictor.names)))]
             x1, y1, x2, y2 = found.bboxes.unbind(1)
             mirrored = torch.stack([rgb.shape[1] - x2, y1, rgb.shape[1] - x1, y2], 1)
             views.append((mirrored if is_mirrored else found.bboxes, found.scores, found.labels))

@@ -29,6 +29,8 @@ class Trained:
     pixels: dict[str, Any] | None = field(default_factory=dict)
     """The settings of its `ImageReader`. ``None`` for a model that was trained on the reading of format version 1."""
     is_smoke: bool = False
+    imports: list[str] = field(default_factory=list)
+    """The modules that register its own parts."""
 
     @property
     def steps(self) -> dict[str, dict]:

@@ -5,9 +5,10 @@ from typing import Any
 from torch import nn
 
 from mmda.engine.config import without_keys
+from mmda.errors import InputError
 
-_MASK_PARTS = ("mask_head", "mask_roi_extractor", "mask_iou_head", "semantic_head", "semantic_roi_extractor")
-_BOX_TYPES = dict(MaskRCNN="mmda.BatchedFasterRCNN", FasterRCNN="mmda.BatchedFasterRCNN")
+_MASK_PARTS = ("mask_head", "mask_roi_extractor", "mask_iou_head")
+_BOX_TYPES = dict.fromkeys(("FasterRCNN", "MaskRCNN", "MaskScoringRCNN"), "mmda.BatchedFasterRCNN")
 _PYRAMID_STRIDE = 32
 
 
@@ -28,10 +29,13 @@ def fit_for_views(detector: dict[str, Any]) -> dict[str, Any]:
     """
     detector = dict(detector)
     if "roi_head" in detector:
-        detector["roi_head"] = {key: value for key, value in detector["roi_head"].items() if key not in _MASK_PARTS}
+        head = {key: value for key, value in detector["roi_head"].items() if key not in _MASK_PARTS}
+        if head.get("semantic_head"):
+            raise InputError("This detector's boxes depend on a semantic head, which boxes alone cannot train.")
+        detector["roi_head"] = head | (dict(type="StandardRoIHead") if "mask_iou_head" in detector["roi_head"] else {})
     if preprocessor := detector.get("data_preprocessor"):
         preprocessor = {key: value for key, value in preprocessor.items() if key not in ("batch_augments", "pad_mask")}
-        if "decoder" not in detector and preprocessor.get("pad_size_divisor", 1) == 1 and "bbox_head" in detector:
+        if "PAFPN" in repr(detector.get("neck")) and preprocessor.get("pad_size_divisor", 1) == 1:
             preprocessor["pad_size_divisor"] = _PYRAMID_STRIDE
         detector["data_preprocessor"] = preprocessor
     return detector

@@ -107,7 +107,10 @@ class DomainAdaptiveDetector(SemiBaseDetector):
 
     def check_hooks(self, hooks: Iterable[Hook]) -> None:
         """Refuse to train without a hook that moves the teacher, since the teacher is what a run delivers."""
-        if not any(isinstance(hook, TeacherEMAHook | MeanTeacherHook) for hook in hooks):
+        updates = sum(isinstance(hook, TeacherEMAHook | MeanTeacherHook) for hook in hooks)
+        if updates > 1:
+            raise InputError("Two hooks update the teacher. Set method_hooks.teacher=None to keep only your own.")
+        if not updates:
             raise InputError("No hook updates the teacher. Add dict(type='mmda.TeacherEMAHook') to custom_hooks.")
 
     def compile_dense_parts(self) -> None:

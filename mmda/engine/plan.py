@@ -120,6 +120,8 @@ def _for_smoke(top: dict[str, Any]) -> dict[str, Any]:
 
 def _all_hooks(method_hooks: Mapping[str, dict | None], custom_hooks: list[dict | None]) -> list[dict]:
     """A method's hooks have names, so a child config's list cannot drop them. One of the same type replaces them."""
+    if isinstance(custom_hooks, Mapping):
+        raise InputError(f"custom_hooks must be a list. The method's own are method_hooks.{', '.join(method_hooks)}.")
     own = [hook for hook in custom_hooks if hook]
     restated = {str(hook["type"]).removeprefix("mmda.") for hook in own}
     return [hook for hook in method_hooks.values() if hook and hook["type"].removeprefix("mmda.") not in restated] + own

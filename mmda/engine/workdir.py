@@ -74,15 +74,25 @@ def superseded_work(work_dir: Path, stages: Sequence[Stage], resume: bool, overw
             )
         superseded.append(folder)
 
-    results = read_record(work_dir / RESULTS)
+    superseded += _superseded_results(work_dir, stages, overwrite, follows_a_stage=bool(superseded))
+    start = Path(stages[0].cfg.get("load_from") or work_dir).resolve()
+    for path in superseded:
+        if path.parent != work_dir or start.is_relative_to(path.resolve()):
+            raise InputError(f"{path} is in the way, and is shared or is this run's own start. {_ADVICE}.")
+    return superseded
+
+
+def _superseded_results(work_dir: Path, stages: Sequence[Stage], overwrite: bool, follows_a_stage: bool) -> list[Path]:
+    results, files = read_record(work_dir / RESULTS), [work_dir / name for name in _FINAL_FILES]
     if results and not results["smoke"]:
         last = dict([*results["stages"].values()][-1], format_version=results.get("format_version"))
         if not any(stage.matches(last) for stage in stages):
-            _give_way(overwrite or bool(superseded), f"{work_dir} holds a run with another config or other data.")
-            return superseded + [work_dir / name for name in _FINAL_FILES if (work_dir / name).exists()]
-    if not _is_version_1(work_dir):
-        run_files(overwrite).check(*(work_dir / name for name in _FINAL_FILES))
-    return superseded
+            _give_way(overwrite or follows_a_stage, f"{work_dir} holds a run with another config or other data.")
+            return [file for file in files if file.exists()]
+    if _is_version_1(work_dir):
+        return []
+    run_files(overwrite).check(*files)
+    return [file for file in files if file.exists() and not run_files().is_own(file)]
 
 
 def _foreign_files(folder: Path, record: dict[str, Any]) -> list[Path]:

@@ -16,7 +16,7 @@ from runs import arguments
 import mmda
 from mmda.cli import train
 from mmda.cli.main import main
-from mmda.counting import CountMetric
+from mmda.counting import CountMetric, local
 from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import read_config
 from mmda.engine.plan import plan_stages
@@ -136,3 +136,13 @@ def test_suggest_writes_a_table_that_count_reads_once_it_is_filled_in(cells, tmp
         main(suggest)
     main(count)
     assert read_weights(tmp_path / "run/model.pth")[0]["label_range"].tolist() == [30, 60]
+
+
+def test_a_blank_image_is_trained_towards_nothing(cells, monkeypatch):
+    model = MODELS.build(stage_config(RECIPE, cells, k=4, **{"model.precision": "fp32", "model.zoom": 1}).model).train()
+    model.fit_labels(torch.tensor([0.0, 40]))
+    blank = local.blank_image(images := torch.randn(2, 3, 32, 48))
+    assert blank.shape == (1, 3, 32, 48) and blank.std((2, 3)).max() < 0.2
+    monkeypatch.setattr(local, "blank_image", lambda _: blank)
+    loss = model(images, [BaseDataElement(metainfo=dict(gt_count=n)) for n in (0, 40)], "loss")["loss_blank"]
+    torch.testing.assert_close(loss, 0.1 * model.eval()(blank)[0] / 20)

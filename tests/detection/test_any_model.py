@@ -210,3 +210,18 @@ def test_a_repositorys_own_code_is_never_run(tmp_path):
     with pytest.raises(mmda.InputError, match="can be loaded"):
         mmda.Predictor(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_keeps_its_own_names_and_imports_and_is_never_replaced(fog, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write(tmp_path / "own_parts.py", "")
+    changes = dict(NARROW, bbox_head=dict(stacked_convs=1))
+    entries = dict(_base_=f"mmdet::{next(iter(MMDET))}", model=changes, custom_imports=dict(imports=["own_parts"]))
+    config = write(tmp_path / "mine/config.py", config_text(entries))
+    state = build_network(as_box_detector(Config.fromfile(config).to_dict()["model"])).state_dict()
+    torch.save(dict(state_dict=state, meta=dict(dataset_meta=dict(classes=("balloon",)))), tmp_path / "mine/model.pth")
+    assert mmda.Predictor(config).classes[:2] == ["balloon", "unused 1"]
+    main(["export", str(config), f"--out={tmp_path / 'out'}"])
+    assert "own_parts" in Config.fromfile(tmp_path / "out/config.py").custom_imports.imports
+    with pytest.raises(SystemExit, match="holds --model"):
+        adapt(fog, config.parent, "--model", config.parent, "--overwrite")

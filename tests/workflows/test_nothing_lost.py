@@ -170,9 +170,16 @@ def test_a_replaced_starting_file_is_noticed(home, fog, tmp_path):
         train.main(flags)
 
 
-def test_repeated_options_add_up(fog, tmp_path, capsys):
-    detect(fog, tmp_path, "--source=clear/test.json", "--target", "foggy/test", "clear/train/000[01].png")
+def test_repeated_options_add_up_and_overwrite_only_sets_aside(fog, tmp_path, capsys):
+    for name in ("model.pth", "recipe.py"):
+        write(tmp_path / name, "mine")
+    detect(
+        fog, tmp_path, "--overwrite", "--source=clear/test.json", "--target", "foggy/test", "clear/train/000[01].png"
+    )
     assert "source: 10 images" in (printed := capsys.readouterr().out) and "target: 12 images" in printed
+    assert {path.read_text() for path in tmp_path.glob("previous.*/*")} == {"mine"} and (
+        tmp_path / "previous.1/model.pth"
+    ).exists()
 
 
 def test_a_model_keeps_its_intensity_range_in_predict_and_onnx(cells, tmp_path, capsys):

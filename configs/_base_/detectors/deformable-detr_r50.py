@@ -2,7 +2,7 @@
 _base_ = "imagenet_input.py"
 
 pretrained = "timm/resnet50.tv_in1k"
-image_scale = (1333, 800)
+image_scale = dict(_use_="schedule_scale", _default_=(1333, 800))
 backbone_channels = 2048
 detector = dict(
     type="DeformableDETR",

@@ -2,7 +2,7 @@
 _base_ = "faster-rcnn_r18.py"
 
 pretrained = "timm/resnet50.tv_in1k"
-image_scale = (1333, 800)
+image_scale = dict(_use_="schedule_scale", _default_=(1333, 800))
 backbone_channels = 2048
 detector = dict(
     backbone=dict(depth=50, num_stages=4, strides=(1, 2, 2, 2), dilations=(1, 1, 1, 1), out_indices=(0, 1, 2, 3)),

@@ -2,7 +2,7 @@
 _base_ = "imagenet_input.py"
 
 pretrained = "timm/vgg16_bn.tv_in1k"
-image_scale = (1333, 600)
+image_scale = dict(_use_="schedule_scale", _default_=(1333, 600))
 backbone_channels = 512  # Of its last map.
 detector = dict(
     type="mmda.BatchedFasterRCNN",

@@ -2,7 +2,7 @@
 _base_ = "fcos_r50-fpn.py"
 
 pretrained = "timm/resnet18.tv_in1k"
-image_scale = dict(_delete_=True, _use_="schedule_scale", _default_=(320, 320))
+image_scale = dict(_use_="schedule_scale", _default_=(320, 320))
 backbone_channels = 256
 detector = dict(
     backbone=dict(depth=18, num_stages=3, strides=(1, 2, 2), dilations=(1, 1, 1), out_indices=(1, 2)),

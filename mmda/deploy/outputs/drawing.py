@@ -27,7 +27,7 @@ def drawn(
         interval = " ({:.1f} to {:.1f})".format(*prediction.interval) if prediction.interval else ""
         pen.text((4, 2), f"{prediction.count:.1f}{interval}", stroke_fill="black", **style)  # type: ignore[arg-type]
     for name, score, box in reversed(prediction.detections or []):
-        if score >= DRAWN_SCORE:
+        if score >= DRAWN_SCORE and box[0] <= box[2] and box[1] <= box[3]:
             colour, corners = COLOURS[classes.index(name) % len(COLOURS)], [value * scale for value in box]
             pen.rectangle(corners, outline=colour, width=line + 1)
             if not longest_side:
