@@ -2,10 +2,9 @@
 data_root = "data"
 ap_rule = "coco"
 cars = dict(_use_="labelled", classes=["car"], class_map={"*": None})
+sim10k = dict(image_set="trainval10k", difficult="keep")
 datasets = dict(
-    source=dict(
-        _use_="cars", format="voc", path="sim10k/VOC2012", options=dict(image_set="trainval10k", difficult="keep")
-    ),
+    source=dict(_use_="cars", format="voc", path="sim10k/VOC2012", options=dict(_use_="sim10k")),
     target=dict(_use_="unlabelled", path="cityscapes/leftImg8bit/train"),
     oracle=dict(_use_="cars", format="cityscapes", path="cityscapes/leftImg8bit/train"),
     test=dict(_use_="datasets.oracle", path="cityscapes/leftImg8bit/val"),
