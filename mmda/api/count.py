@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 
-from mmda.api.reading import source_entry
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
 from mmda.counting.sizing import recipe_for
@@ -38,12 +37,7 @@ def count(
     if not target and method in ADVERSARIAL_COUNTING_METHODS:
         raise InputError(f"The method {method} needs --target.")
     request = TrainingOptions(**options)
-    datasets = dict(
-        source=source_entry(source, labels or target, request, request.root),
-        target=request.entry(target, labelled=False),
-        labels=request.entry(labels),
-        test=request.entry(val, split="val"),
-    )
+    datasets = request.datasets(source, target, labels, val, new=labels or target)
     read = request.read(datasets)
     for role in (role for role in ("source", "labels") if role in read):
         if len({record.objects for record in read[role].records}) < 2:

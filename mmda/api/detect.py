@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from mmda.api.detection_methods import check_request, method_settings
-from mmda.api.reading import image_kinds, shared_images, source_entry
+from mmda.api.reading import image_kinds, shared_images
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
 from mmda.api.start import StartingModel
@@ -63,13 +63,10 @@ def detect(
         raise InputError("--checkpoint is the weights of an mmdet config, so it needs --model.")
     trained = load_trained(model, checkpoint) if model else None
     if trained:
+        if any(file.parent.resolve() == Path(request.work_dir).resolve() for file in trained.files):
+            raise InputError(f"{request.work_dir} holds --model. Choose another --work-dir.")
         request = _following(trained, target or labels, request)
-    datasets = dict(
-        source=source_entry(source, target or labels, request, request.root),
-        target=request.entry(target, labelled=False),
-        labels=request.entry(labels),
-        test=request.entry(val, split="val"),
-    )
+    datasets = request.datasets(source, target, labels, val, new=target or labels)
     read = request.read(datasets)
     if {"labels", "test"} <= read.keys() and (shared := shared_images(read["labels"], read["test"])):
         raise InputError(
@@ -88,8 +85,6 @@ def detect(
         start = StartingModel(
             _sized(trained, request), settings["classes"], images, Path(request.work_dir), request.smoke
         )
-        if start.new_classes and not (source or labels or pseudo_labels):
-            trained.labels_of(start.new_classes)  # This names the classes that there are.
     teaches_itself = start and not source and not pseudo_labels and method == "recommended" and not labels
     if pseudo_labels or teaches_itself:
         datasets["model_labelled"] = _model_labelled(pseudo_labels, start, read["target"], request)
@@ -98,7 +93,8 @@ def detect(
     labelled = next((read[role].records for role in ("source", "labels") if role in read), [])
     on_gpu = torch.cuda.is_available()
     if start:
-        bases, sized = [], overlay(start.settings(), sizing.tuning_settings(start.settings(), labelled, on_gpu))
+        own = start.settings()
+        bases, sized = [], overlay(own, sizing.tuning_settings(own, labelled, on_gpu))
     else:
         network = network or _network_of_earlier_run(Path(request.work_dir))
         base, sized = sizing.recipe_for(labelled, network, on_gpu)
@@ -128,8 +124,6 @@ def _classes(
 
 def _following(trained: Trained, images: Paths | None, request: TrainingOptions) -> TrainingOptions:
     """``request`` with the model's own choice of channels and planes, if ``images`` are of the kind it knows."""
-    if any(file.parent.resolve() == Path(request.work_dir).resolve() for file in trained.files):
-        raise InputError(f"{request.work_dir} holds --model. Choose another --work-dir.")
     stored = trained.pixels or {}
     choices = {key: stored[key] for key in ("channels", "planes") if key in stored and getattr(request, key) is None}
     if (

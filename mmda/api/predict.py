@@ -48,22 +48,24 @@ def write_predictions(
         drawings.check(*drawn)
 
     predictions, failures = {}, list(found.problems)
-    stream = predictor.stream(predictor.items(found), on_error=lambda error: failures.append(str(error)))
+    items = {item["img_path"]: item for item in predictor.items(found)}
+    stream = predictor.stream(list(items.values()), on_error=lambda error: failures.append(str(error)))
     for prediction in tqdm(stream, total=len(names), unit="image", disable=None):
         if intervals and not prediction.interval:
             raise InputError("--intervals needs a model from `count` with the recommended method.")
         predictions[names[prediction.path]] = prediction._replace(count_map=None)
         if draw:
-            pixels = predictor.read(dict(img_path=prediction.path, pixels=found.reader.settings()))
+            pixels = predictor.read(items[prediction.path])
             with drawings.writing(draw / f"{names[prediction.path]}.jpg") as partial:
                 drawing.drawn(prediction, pixels, predictor.classes).save(partial, "JPEG", quality=92)
     if not predictions:
         raise InputError("\n  ".join(["No image could be read:", *failures]))
-    if predictor.task == "detect":
-        boxes_text = tables.boxes_text if out.suffix.lower() == ".csv" else coco.coco_text
-        table.write(out, boxes_text(predictions, predictor.classes))
-    else:
+    if predictor.task != "detect":
         table.write(out, tables.counts_text(predictions, intervals))
+    elif out.suffix.lower() == ".csv":
+        table.write(out, tables.boxes_text(predictions))
+    else:
+        table.write(out, coco.coco_text(predictions, predictor.classes))
     return Written(len(predictions), failures)
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmda.api.reading import ReadOptions, read_datasets
+from mmda.api.reading import ReadOptions, read_datasets, source_entry
 from mmda.api.run import Run
 from mmda.data.annotations import Annotations
 from mmda.data.checks import check_columns_taken
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.stages import StagedRunner
 from mmda.engine.workdir import RECIPE, check_recipe, run_files, set_aside
-from mmda.files import absolute_path
+from mmda.files import Paths, absolute_path
 from mmda.report.run import summary, write_report
 
 
@@ -48,6 +48,17 @@ class TrainingOptions(ReadOptions):
             {**(self.cfg_options or {}), **({} if self.seed is None else {"randomness.seed": self.seed})}
         )
         return changes.to_dict()
+
+    def datasets(
+        self, source: Paths | None, target: Paths | None, labels: Paths | None, val: Paths | None, new: Paths | None
+    ) -> dict[str, dict | None]:
+        """A config's ``datasets``. ``new`` is whichever of ``target`` and ``labels`` stands for the new domain."""
+        return dict(
+            source=source_entry(source, new, self, self.root),
+            target=self.entry(target, labelled=False),
+            labels=self.entry(labels),
+            test=self.entry(val, split="val"),
+        )
 
     def read(self, datasets: Mapping[str, dict | None]) -> dict[str, Annotations]:
         """Check the destination, and then read the ``datasets`` of a config."""

@@ -38,8 +38,7 @@ class StartingModel:
             raise InputError("--model has no Resize step in its test pipeline, so its image size is unknown.")
         self.trained, self.classes, self.resize, self.smoke = trained, list(classes), resize, smoke
         known = {name.casefold() for name in trained.classes}
-        self.new_classes = [name for name in classes if name.casefold() not in known]
-        self.predictor = Predictor(trained, classes=[name for name in classes if name not in self.new_classes])
+        self.predictor = Predictor(trained, classes=[name for name in classes if name.casefold() in known])
         self.images = self.predictor.items(images)[: _SMOKE_IMAGES if smoke else None]
 
         digest = hashlib.sha256(json.dumps([self.classes, resize, images.reader.settings()], sort_keys=True).encode())

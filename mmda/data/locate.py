@@ -19,16 +19,18 @@ UPLOAD_PREFIX = re.compile(r"^(?!20[0-3]\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")
 
 def locate_images(annotations: Annotations) -> None:
     """Give each record whose file is missing the one image that fits its name. Several that fit are a problem."""
-    missing = [record for record in annotations.records if not os.path.isfile(record.path)]
+    in_place: set[str] = set()
+    missing: dict[str, list[Record]] = defaultdict(list)
+    for record in annotations.records:
+        if os.path.isfile(record.path):
+            in_place.add(os.path.dirname(record.path))
+        else:
+            missing[os.path.dirname(record.path)].append(record)
     if not missing:
         return
-    in_place = {os.path.dirname(record.path) for record in annotations.records if os.path.isfile(record.path)}
-    by_folder: dict[str, list[Record]] = defaultdict(list)
-    for record in missing:
-        by_folder[os.path.dirname(record.path)].append(record)
     root = annotations.image_root or _search_root(annotations.origin)
     everywhere, moved_to, ambiguous = _index(list_files(root)), set(), set()
-    for folder, records in by_folder.items():
+    for folder, records in missing.items():
         index = everywhere if Path(folder).is_relative_to(root) else _index(list_files(Path(folder))) or everywhere
         candidates = [_candidates(record.path, index) for record in records]
         if folder in in_place or any(os.path.dirname(file) == folder for files in candidates for file in files):

@@ -61,11 +61,12 @@ def _can_write_onnx(trained: Trained, required: bool) -> bool:
         raise InputError("ONNX export needs torch 2.6 or later, onnxscript and onnxruntime. Add --no-onnx.")
     from mmda.deploy.onnx import COVERAGE, is_covered  # An install with --no-deps may have no onnxruntime.
 
-    if not is_covered(trained):
-        if required:
-            raise InputError(COVERAGE)
-        print(f"{COVERAGE} This export has no {ONNX}.", file=sys.stderr)
-    return is_covered(trained)
+    if is_covered(trained):
+        return True
+    if required:
+        raise InputError(COVERAGE)
+    print(f"{COVERAGE} This export has no {ONNX}.", file=sys.stderr)
+    return False
 
 
 def _write(trained: Trained, names: list[str], folder: Path) -> None:

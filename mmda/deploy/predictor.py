@@ -75,7 +75,7 @@ class Predictor:
             raise InputError("--batch-size must be at least 1.")
         trained = run if isinstance(run, Trained) else load_trained(run, weights)
         self.keeps_ratio = trained.steps.get("Resize", {}).get("keep_ratio", False)
-        self.task, self.files, self.is_smoke = trained.task, trained.files, trained.is_smoke
+        self.task, self.files = trained.task, trained.files
         self.names = {label: trained.classes[label] for label in trained.labels_of(classes or trained.classes)}
         self.classes = list(self.names.values())
         self.reads_as_version_1 = trained.pixels is None and not pixels

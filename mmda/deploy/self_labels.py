@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from mmda.deploy.predictor import Detection, Prediction, Predictor
 from mmda.engine.precision import mixed_precision
-from mmda.ops.boxes import clip
+from mmda.ops.boxes import clip, mirrored
 from mmda.ops.fusion import fuse_views
 from mmda.ops.stability import Found, box_masses, stability_score
 
@@ -54,7 +54,7 @@ def choose_change(predictor: Predictor, images: Sequence[dict]) -> InputChange:
 
     def best_of(changes: list[InputChange]) -> InputChange:
         for change in (change for change in changes if change not in masses):
-            views = (_two_views(predictor, image, change) for image in probed)
+            views = (_two_views(predictor, image, predictor.read(image), change) for image in probed)
             masses[change] = torch.stack([box_masses(first, second, classes) for first, second in views]).sum(0)
         most = torch.stack([masses[change][0] for change in changes]).amax(0)
         scores = [stability_score(masses[change], most) for change in changes]
@@ -68,29 +68,29 @@ def label_images(predictor: Predictor, images: Sequence[dict], change: InputChan
     """The boxes of two views of each changed image, merged by `fuse_views`."""
     predictions = []
     for image in tqdm(images, desc="labelling", mininterval=1, disable=None):
-        boxes, scores, labels = (part.tolist() for part in fuse_views(_two_views(predictor, image, change)))
+        rgb = predictor.read(image)
+        boxes, scores, labels = (part.tolist() for part in fuse_views(_two_views(predictor, image, rgb, change)))
         found = [Detection(predictor.names[c], s, tuple(box)) for box, s, c in zip(boxes, scores, labels, strict=True)]
-        predictions.append(Prediction(image["img_path"], predictor.read(image).shape[1::-1], found))
+        predictions.append(Prediction(image["img_path"], rgb.shape[1::-1], found))
     return predictions
 
 
 @torch.inference_mode()
-def _two_views(predictor: Predictor, image: dict, change: InputChange) -> list[Found]:
+def _two_views(predictor: Predictor, image: dict, rgb: np.ndarray, change: InputChange) -> list[Found]:
     """What the model finds in the changed image and in a larger mirror image of it, both in the file's own pixels."""
-    rgb, network, views = LOOKS[change.look](predictor.read(image)), predictor.network, []
+    rgb, network, views = LOOKS[change.look](rgb), predictor.network, []
     dense = network.dense_parts() if hasattr(network, "dense_parts") else [network.backbone]
+    is_fixed = not predictor.keeps_ratio  # Models such as SSD and RT-DETR take only their own size.
     with mixed_precision(dense, "auto", network.data_preprocessor.device):
         for is_mirrored, scale in ((False, change.scale), (True, change.scale * _SECOND_VIEW_SCALE)):
             packed = predictor.pipeline(dict(image, rgb=np.ascontiguousarray(rgb[:, ::-1]) if is_mirrored else rgb))
-            is_fixed = not predictor.keeps_ratio  # Models such as SSD and RT-DETR take only their own size.
             found = network.test_step(pseudo_collate([packed if is_fixed else _rescaled(packed, scale)]))[0]
             found = found.pred_instances.cpu()
             found.bboxes = clip(found.bboxes, torch.tensor(rgb.shape[1::-1]))
             has_area = (found.bboxes[:, 2:] > found.bboxes[:, :2]).all(1)
             found = found[has_area & torch.isin(found.labels, torch.tensor(list(predictor.names)))]
-            x1, y1, x2, y2 = found.bboxes.unbind(1)
-            mirrored = torch.stack([rgb.shape[1] - x2, y1, rgb.shape[1] - x1, y2], 1)
-            views.append((mirrored if is_mirrored else found.bboxes, found.scores, found.labels))
+            boxes = mirrored(found.bboxes, rgb.shape[1]) if is_mirrored else found.bboxes
+            views.append((boxes, found.scores, found.labels))
     return views
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from mmdet.structures.bbox import HorizontalBoxes
 
-from mmda.ops.boxes import mostly_visible
+from mmda.ops.boxes import clip, mostly_visible
 from mmda.registry import TRANSFORMS
 
 
@@ -28,7 +28,7 @@ class CropAroundObject:
         (left, top), (width, height) = map(int, corner), size.tolist()
 
         moved = boxes - boxes.new_tensor([left, top] * 2)
-        clipped = moved.clamp(min=0).minimum(boxes.new_tensor([width, height] * 2))
+        clipped = clip(moved, boxes.new_tensor([width, height]))
         kept = mostly_visible(moved, clipped).numpy()
         shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]], np.float32)
         return results | dict(

@@ -10,10 +10,10 @@ from mmengine.dataset import pseudo_collate
 from mmengine.dist import all_reduce
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from torch import Tensor
 
 from mmda.engine.runners import model_of
 from mmda.errors import InputError
+from mmda.ops.boxes import mirrored
 from mmda.ops.stability import Found, box_masses, stability_score
 from mmda.registry import DATASETS, HOOKS
 
@@ -104,8 +104,8 @@ class TeacherSelectionHook(Hook):
             )
             for first, second in zip(plain, changed, strict=True):
                 one, other = first.pred_instances.cpu(), second.pred_instances.cpu()
-                mirrored = _mirrored(other.bboxes, second.ori_shape[1])
-                yield (one.bboxes, one.scores, one.labels), (mirrored, other.scores, other.labels)
+                boxes = mirrored(other.bboxes, second.ori_shape[1])
+                yield (one.bboxes, one.scores, one.labels), (boxes, other.scores, other.labels)
         model.train()
 
 
@@ -117,8 +117,3 @@ def _small_mirror_image(item: dict) -> dict:
     return dict(
         inputs=F.interpolate(item["inputs"][None].float(), size, mode="bilinear")[0].flip(2), data_samples=sample
     )
-
-
-def _mirrored(boxes: Tensor, width: int) -> Tensor:
-    x1, y1, x2, y2 = boxes.unbind(1)
-    return torch.stack([width - x2, y1, width - x1, y2], 1)

@@ -10,6 +10,7 @@ from mmda.data.annotations import Record, median_side
 from mmda.ops.histograms import otsu_split
 
 ZOOM = (0.55, 1.6)
+_BACKBONE_RATE_SHARE = 0.3
 _BINS = 50
 _CUT_LIMITS = (0.3, 0.7)
 
@@ -29,10 +30,9 @@ def recipe_for(labelled: Sequence[Record], network: str, on_gpu: bool) -> tuple[
         test_cfg = dict(rpn=proposals, rcnn=dict(max_per_img=2 * crowd))
         settings["detector"] = dict(train_cfg=dict(rpn_proposal=proposals), test_cfg=test_cfg)
     if network == "resnet":
-        return f"detectors/faster-rcnn_{'r50-fpn' if on_gpu else 'r18'}", settings | _resnet_schedule(
-            len(labelled), on_gpu
-        )
-    settings |= _short_schedule(len(labelled), on_gpu, rates=(1e-3, 4e-4), backbone_share=0.3)
+        settings |= _resnet_schedule(len(labelled), on_gpu)
+        return f"detectors/faster-rcnn_{'r50-fpn' if on_gpu else 'r18'}", settings
+    settings |= _short_schedule(len(labelled), on_gpu, rates=(1e-3, 4e-4))
     return "detectors/faster-rcnn_r18-dinov2-s", settings | _crop(labelled, side, 640 if on_gpu else 352)
 
 
@@ -52,15 +52,12 @@ def _resnet_schedule(images: int, on_gpu: bool) -> dict[str, Any]:
     return settings
 
 
-def _short_schedule(images: int, on_gpu: bool, rates: tuple[float, float], backbone_share: float) -> dict[str, Any]:
-    """For features that are good from the start. ``rates`` are those of the burn-in and of adaptation.
-
-    The backbone learns at ``backbone_share`` of them.
-    """
+def _short_schedule(images: int, on_gpu: bool, rates: tuple[float, float]) -> dict[str, Any]:
+    """For features that are good from the start. ``rates`` are those of the burn-in and of adaptation."""
     batch, passes, fewest, most = (8, 15, 1000, 10_000) if on_gpu else (4, 3, 400, 800)
     iterations = int(np.clip(round(passes * images / batch, -2), fewest, most))
     burn_in, adapt = (dict[str, Any](optim_wrapper=dict(optimizer=dict(lr=rate))) for rate in rates)
-    adapt["optim_wrapper"]["paramwise_cfg"] = dict(custom_keys=dict(backbone=dict(lr_mult=backbone_share)))
+    adapt["optim_wrapper"]["paramwise_cfg"] = dict(custom_keys=dict(backbone=dict(lr_mult=_BACKBONE_RATE_SHARE)))
     return dict(
         adapt,
         batch_size=batch,
@@ -86,7 +83,7 @@ def tuning_settings(network: Mapping[str, Any], labelled: Sequence[Record], on_g
     is_transformer = "decoder" in detector or "config" in detector
     is_own = "FoundationFusion" in repr(detector["backbone"]) if "backbone" in detector else False
     rate = 3e-5 if is_transformer else 4e-4 if is_own else 1e-4
-    settings = _short_schedule(len(labelled), on_gpu, rates=(rate, rate), backbone_share=0.3)
+    settings = _short_schedule(len(labelled), on_gpu, rates=(rate, rate))
     settings["stages"]["burn_in"]["train_cfg"] = settings["train_cfg"]
     settings["optim_wrapper"]["paramwise_cfg"]["bypass_duplicate"] = True  # Some detectors share a head between layers.
     if is_transformer:

@@ -69,7 +69,7 @@ class StagedRunner:
     def stages(self) -> list[Stage]:
         """Reading this checks the data and the work directory, and writes nothing."""
         stages = plan_stages(self.cfg)
-        self._superseded(stages, self.overwrite)
+        self._superseded(stages)
         return stages
 
     def clear_the_way(self) -> None:
@@ -78,7 +78,7 @@ class StagedRunner:
         barrier()
         if is_main_process():
             adopt_version_1(self.work_dir)
-            set_aside(self.work_dir, self._superseded(stages, self.overwrite))
+            set_aside(self.work_dir, self._superseded(stages))
         barrier()
 
     def train(self) -> dict[str, Any]:
@@ -117,8 +117,8 @@ class StagedRunner:
             load_weights(model_of(runner), state, self.cfg.load_from)
             return runner.test()
 
-    def _superseded(self, stages: list[Stage], overwrite: bool) -> list[Path]:
-        return superseded_work(self.work_dir, stages, bool(self.cfg.get("resume")), overwrite)
+    def _superseded(self, stages: list[Stage]) -> list[Path]:
+        return superseded_work(self.work_dir, stages, bool(self.cfg.get("resume")), self.overwrite)
 
     def _run_stage(self, stage: Stage, weights: str | Path | None) -> dict[str, Any]:
         """Train and score a stage, as far as that has not been done. Returns its record."""
@@ -153,7 +153,7 @@ class StagedRunner:
 
     def _record_so_far(self, stage: Stage) -> dict[str, Any]:
         # Another run may have come first since the last look.
-        if is_main_process() and (taken := self._superseded(self.stages, self.overwrite)):
+        if is_main_process() and (taken := self._superseded(self.stages)):
             raise InputError(f"Another run has written {taken[0]} meanwhile. Choose another --work-dir.")
         shared = [read_record(stage.folder / RECORD) if is_main_process() else {}]
         broadcast_object_list(shared)

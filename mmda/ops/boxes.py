@@ -66,6 +66,12 @@ def clip(boxes: Tensor, sizes: Tensor) -> Tensor:
     return torch.minimum(boxes.clamp(min=0), torch.cat([sizes, sizes], -1))
 
 
+def mirrored(boxes: Tensor, width: int) -> Tensor:
+    """The boxes in the left-right mirror image of an image that is ``width`` wide."""
+    x1, y1, x2, y2 = boxes.unbind(-1)
+    return torch.stack([width - x2, y1, width - x1, y2], -1)
+
+
 def project_boxes(boxes: Tensor, homography: Tensor) -> Tensor:
     """The upright boxes around ``(N, 4)`` boxes after a 3 x 3 map, or one map for each, in fp32.
 

@@ -15,7 +15,7 @@ def counts_text(predictions: Mapping[str, Prediction], intervals: bool) -> str:
     return table_text(columns, ((name, [f"{value:.6g}" for value in row]) for name, row in rows.items()))
 
 
-def boxes_text(predictions: Mapping[str, Prediction], _classes: Sequence[str]) -> str:
+def boxes_text(predictions: Mapping[str, Prediction]) -> str:
     """A row for each box, and one with empty cells for an image that has none."""
     rows: list[tuple[str, list[str]]] = []
     for image, prediction in predictions.items():

@@ -33,10 +33,8 @@ def boxes_of(lines: Sequence[Line], keypoint_values: int | None, annotations: An
     has_outlines = bool(long) and not keypoint_values
     if keypoint_values is None and long and len(set(map(len, long))) == 1:
         extra = len(long[0]) - 4
-        if (
-            extra == 2 and all(values[5] % 1 == 0 for values in long) and (long[1:] or long[0][5] > 1)
-        ):  # A score and a track's id.
-            has_outlines = False
+        if extra == 2 and all(values[5] % 1 == 0 for values in long) and (long[1:] or long[0][5] > 1):
+            has_outlines = False  # They are a score and a track's id.
         elif extra % 3 < 2 and all(set(values[6::3]) <= {0, 1, 2} for values in long):
             has_outlines, keypoint_values = False, extra // 3 * 3
         elif any(all(_could_be_keypoints(values, width) for values in long) for width in (2, 3)):
