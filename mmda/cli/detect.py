@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--network",
         choices=DETECTION_NETWORKS,
-        help="default: dinov2, which is more accurate; resnet is smaller and faster to predict with",
+        help="default: dinov2; resnet is smaller and faster to predict with",
     )
     parser.add_argument(
         "--class-map",

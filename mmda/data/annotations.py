@@ -99,6 +99,8 @@ class Annotations:
     """Why the boxes cannot be trained on as they are, if they have scores."""
     headers: dict[str, Header] = field(default_factory=dict)
     """Of the readable images, by path, once they are checked."""
+    listed: list[str] = field(default_factory=list)
+    """The checked images' paths in the order given. Unlike ``records``, it repeats one that was given twice."""
     reader: ImageReader = field(default_factory=ImageReader)
     """Fitted to these images, once they are checked."""
 

@@ -91,10 +91,16 @@ class Predictor:
             self.pipeline = Compose(trained.pipeline)
 
     def __call__(self, images: Paths) -> list[Prediction]:
-        """Predict on an image file, a folder, a glob or a list of them. All files are checked first."""
-        found = self.find(images)
+        """Predict on an image file, a folder, a glob or a list of them. All files are checked first.
+
+        The predictions follow the order of the list, with one for each time that it names an image.
+        """
+        if not (paths := path_list(images)):
+            return []
+        found = self.find(paths)
         found.raise_problems()
-        return list(self.stream(self.items(found)))
+        by_path = {prediction.path: prediction for prediction in self.stream(self.items(found))}
+        return [by_path[path] for path in found.listed]
 
     def find(self, images: Paths) -> Annotations:
         """List and check image files, and say on the terminal how they will be read."""

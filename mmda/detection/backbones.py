@@ -90,7 +90,7 @@ class FoundationFusion(nn.Module):
 
     @torch.no_grad()
     def _tokens(self, images: Tensor, rows: int, columns: int) -> Tensor:
-        """``(B, D, rows, columns)``. timm's own resampling of positions is antialiased, which ONNX cannot follow."""
+        """``(B, D, rows, columns)``. Positions are resampled without timm's antialiasing, to stay plain ONNX."""
         vit = self.transformer
         (patch, _), grid = vit.patch_embed.patch_size, vit.patch_embed.grid_size
         patches = vit.patch_embed.proj(F.interpolate(images, (patch * rows, patch * columns), mode="bilinear"))

@@ -80,13 +80,29 @@ def test_all_problems_come_in_one_pass(tmp_path):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("0 48 32 20 10", "looks like pixels"), ("5 .5 .5 .1 .1", "not in 'names'"), ("0 .5 .5", "4 numbers")],
+    [
+        ("0 48 32 20 10", "looks like pixels"),
+        ("0 .1 .1 .5 .1 20 20 .1 .5", "looks like pixels"),
+        ("5 .5 .5 .1 .1", "not in 'names'"),
+        ("0 .5 .5", "4 numbers"),
+    ],
 )
 def test_bad_yolo_lines_are_named(tmp_path, line, cause):
     path = miniatures.yolo(tmp_path, OBJECTS)
     (tmp_path / "labels/train/c.txt").write_text(f"\n{line}\n")
     (problem,) = formats.read(path).problems
     assert "c.txt, line 2" in problem and cause in problem
+
+
+@pytest.mark.parametrize("train", ["train", "training"])
+@pytest.mark.parametrize("val", ["val", "valid", "validation", "test"])
+def test_yolo_split_folders_are_read_apart(tmp_path, train, val):
+    for folder in (train, val):
+        save_image(tmp_path / folder / "images/a.png")
+        (tmp_path / folder / "labels").mkdir()
+        (tmp_path / folder / "labels/a.txt").write_text("0 .5 .5 .2 .2\n")
+    for split, folder in dict(train=train, val=val).items():
+        assert list(formats.read(tmp_path, split=split).headers) == [str(tmp_path / folder / "images/a.png")]
 
 
 def test_yolo_splits_outlines_and_roboflow_paths(tmp_path):

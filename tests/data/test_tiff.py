@@ -1,5 +1,8 @@
 """TIFF stacks and deep images, and the one intensity range of a dataset."""
 
+import struct
+
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -148,3 +151,11 @@ def test_odd_frames_a_zero_border_and_a_damaged_file_do_not_move_the_range(tmp_p
     (tmp_path / "5.tif").write_bytes(content[:-900] + bytes(800) + content[-100:])
     ((low, high),) = formats.read(tmp_path).reader.ranges["uint16 grey"]
     assert (low, high) == pytest.approx((50_000, 50_900), abs=40)
+
+
+def test_version_1_models_get_a_packed_bmp_as_opencv_decodes_it(tmp_path):
+    pixels = np.linspace(0, 60_000, 16).astype("<u2").tobytes()
+    masks = 0xF800, 0x07E0, 0x001F  # Five bits of red, six of green and five of blue.
+    header = struct.pack("<2sI4xIIiiHHI20x3I", b"BM", 66 + len(pixels), 66, 40, 4, 4, 1, 16, 3, *masks)
+    (path := tmp_path / "a.bmp").write_bytes(header + pixels)
+    np.testing.assert_array_equal(read_as_version_1(path), cv2.imread(str(path))[..., ::-1])

@@ -98,6 +98,12 @@ def test_batches_do_not_change_predictions(detector, images):
         np.testing.assert_allclose(*([[d.score, *d.box] for d in p.detections[:20]] for p in (one, other)), atol=1e-2)
 
 
+def test_a_list_gets_a_prediction_for_each_entry(counter, images):
+    predictor, files = mmda.Predictor(counter), [str(images / name) for name in ("c.png", "=a.png", "c.png")]
+    assert [prediction.path for prediction in predictor(files)] == files
+    assert predictor([]) == []
+
+
 def test_predict_writes_a_table_whose_names_are_not_formulas(counter, images, tmp_path):
     command("predict", counter, images, "--out", tmp_path / "out.csv")
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())

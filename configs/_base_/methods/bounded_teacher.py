@@ -1,4 +1,4 @@
-# The default of `detect`: the recommended mean teacher, with pseudo-labels that cannot run away.
+# The default of `detect`: the recommended mean teacher, with bounds on its pseudo-labels.
 _base_ = "recommended.py"
 
 model = dict(pseudo_threshold=dict(type="mmda.BoundedThreshold", limits=(0.7, 0.9)), uncertain_above=0.3)

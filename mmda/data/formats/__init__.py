@@ -86,12 +86,13 @@ def _matching_images(pattern: Path, format: str | None) -> Annotations:
 
 def _joined(parts: list[Annotations]) -> Annotations:
     whole, *others = parts
+    whole.listed = [path for part in parts for path in part.headers]
     for part in others:
         if (part.format == "folder") != (whole.format == "folder"):
             raise InputError(f"Of {whole.origin} and {part.origin}, only one has labels.")
         if repeats := [record for record in part.records if record.path in whole.headers]:
             if part.format == "folder":
-                part.notes.append(f"left out {len(repeats)} image(s) of {part.origin} that were already listed")
+                part.notes.append(f"{len(repeats)} image(s) of {part.origin} were already listed, and are read once")
                 part.records = [record for record in part.records if record.path not in whole.headers]
             else:
                 part.problems.append(f"{repeats[0].path}: labelled twice, the second time in {part.origin}")

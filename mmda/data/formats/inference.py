@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from mmda.data.formats.text import child, first_bytes, read_json, read_lines
-from mmda.data.formats.yolo.layout import data_file
+from mmda.data.formats.yolo.layout import SPLIT_NAMES, data_file
 from mmda.data.images import IMAGE_SUFFIXES, list_files
 from mmda.data.images.listing import some_of
 from mmda.errors import InputError
@@ -19,7 +19,6 @@ _UNREAD_LABELS = (
 _LABEL_SUFFIXES = (".json", ".xml", ".txt", ".yaml", ".yml", ".data", *_TABLES, *_UNREAD_LABELS)
 _PROSE = re.compile(r"readme|licen[cs]e|copying|citation|changelog", re.IGNORECASE)
 _MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentationobject")
-_SPLIT_FOLDERS = dict(train=("train", "training"), val=("val", "valid", "validation", "test"))
 _XML_ROOTS = {b"annotation": "voc", b"annotations": "cvat", b"CellCounter_Marker_File": "cell_counter"}
 _FILE_FOR_EACH_IMAGE = ("voc", "yolo", "kitti", "labelme", "cell_counter", "createml")
 _NUMBER = rb"[ \t]+-?[\d.]+(?:[eE][-+]?\d+)?"
@@ -90,7 +89,7 @@ def _folder_format(path: Path, split: str) -> tuple[str, Path]:
     if child(child(path, "training") or path, "label_2"):
         return "kitti", path
     files = [file for file in list_files(path, _LABEL_SUFFIXES) if not _PROSE.match(os.path.basename(file))]
-    parts = {name: child(path, *folders) for name, folders in _SPLIT_FOLDERS.items()}
+    parts = {name: child(path, *folders) for name, folders in SPLIT_NAMES.items()}
     if (part := parts[split]) and all(parts.values()) and any(file.startswith(f"{part}{os.sep}") for file in files):
         format, place = _folder_format(part, split)
         return format, path if format == "yolo" else place  # YOLO's class names may lie above its splits.

@@ -69,10 +69,10 @@ def _pillow_header(image: Image.Image) -> Header:
     if image.mode.startswith(("I", "F")):
         dtype = {"I": "int32", "F": "float32"}.get(image.mode, "uint16")
         return Header(image.size, dtype, 1, False, notes=notes)
-    return Header(image.size, "uint16" if has_deep_colour(image) else "uint8", notes=notes)
+    return Header(image.size, "uint16" if _has_deep_colour(image) else "uint8", notes=notes)
 
 
-def has_deep_colour(image: Image.Image) -> bool:
+def _has_deep_colour(image: Image.Image) -> bool:
     """True for 16-bit RGB, of which Pillow would keep only the upper byte."""
     layouts = (str(tile[3]) for tile in getattr(image, "tile", [])[:1])
     return image.mode in ("RGB", "RGBA") and any(

@@ -6,13 +6,14 @@ import cv2
 import numpy as np
 from PIL import ImageOps
 
-from mmda.data.images.files import has_deep_colour, open_image
+from mmda.data.images.files import open_image
 
 
 def read_as_version_1(path: str | Path) -> np.ndarray:
     """``(H, W, 3)`` uint8 RGB of the first page, with a deep image scaled by its own brightest patch."""
     with open_image(path) as image:
-        if has_deep_colour(image):
+        # Unlike the present reader's test for 16-bit colour, this one also takes in BMPs of 16 bits a pixel.
+        if image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in getattr(image, "tile", [])[:1]):
             pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
             if pixels is None:
                 raise ValueError("damaged pixel data")

@@ -12,7 +12,7 @@ from mmda.data.formats.text import MAX_MARKUP_BYTES, child, class_name, first_by
 from mmda.data.images import list_files, list_images
 from mmda.errors import InputError, MissingDataError
 
-_SPLIT_NAMES = dict(train=("train",), val=("val", "valid", "validation", "test"))
+SPLIT_NAMES = dict(train=("train", "training"), val=("val", "valid", "validation", "test"))
 _NAME_FILES = ("classes.txt", ".names", ".labels", "labels.txt")
 _MOST_CLASSES = 100_000
 
@@ -35,7 +35,7 @@ def read_layout(path: Path, split: str, annotations: Annotations) -> Layout:
     content = _darknet_data(file) if file.suffix.lower() == ".data" else _yaml(file)
     # CVAT names a split as its task does, such as "Train" or "Validation".
     by_split = {key.casefold(): value for key, value in content.items()}
-    entries = next((by_split[name] for name in _SPLIT_NAMES.get(split, (split,)) if by_split.get(name)), None)
+    entries = next((by_split[name] for name in SPLIT_NAMES.get(split, (split,)) if by_split.get(name)), None)
     if not entries:
         raise InputError(f"{file}: a YOLO data file needs 'names' and {split!r}.")
     entries = entries if isinstance(entries, list) else [entries]
@@ -117,7 +117,7 @@ def _names_in(folder: Path) -> dict[str, str] | None:
 
 def _plain_folder(path: Path, split: str, annotations: Annotations) -> Layout:
     for root in filter(None, (path, child(path, "images"))):
-        parts = {name: child(root, *folders) for name, folders in _SPLIT_NAMES.items()}
+        parts = {name: child(root, *folders) for name, folders in SPLIT_NAMES.items()}
         if (part := parts.get(split)) and all(parts.values()):
             annotations.notes.append(f"read the split {part.relative_to(path)}")
             return Layout(list_images(part, annotations.notes), _names_in(path))

@@ -19,8 +19,7 @@ def parse_line(text: str, names: dict[str, str] | None, where: str) -> Line:
         raise ValueError(f"class {label:g} is not in 'names'")
     if len(values) < 4:
         raise ValueError(f"expected a class and 4 numbers, found {len(values)}")
-    if max(values[:4]) > 1.5:
-        raise ValueError(f"{max(values):g} looks like pixels, but YOLO takes fractions of the image's size")
+    _require_fractions(values[:4])
     return Line(names[f"{label:.0f}"] if names else f"{label:.0f}", values, where)
 
 
@@ -50,11 +49,17 @@ def boxes_of(lines: Sequence[Line], keypoint_values: int | None, annotations: An
         with annotations.noting_problems(where):
             score = score_of(values[end]) if len(values) > end and not has_ids else None
             if has_outlines and end > 4:
+                _require_fractions(values[:end])
                 boxes[index] = Box.around(name, zip(values[:end:2], values[1:end:2], strict=True), score=score)
             else:
                 x, y, width, height = values[:4]
                 boxes[index] = Box(name, x - width / 2, y - height / 2, x + width / 2, y + height / 2, score=score)
     return boxes
+
+
+def _require_fractions(coordinates: list[float]) -> None:
+    if max(coordinates) > 1.5:
+        raise ValueError(f"{max(coordinates):g} looks like pixels, but YOLO takes fractions of the image's size")
 
 
 def _end_of_shape(values: list[float], has_outlines: bool, keypoint_values: int) -> int:
