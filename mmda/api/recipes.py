@@ -1,6 +1,6 @@
 """What `detect` and `count` share: running the short config that is made for a user's data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ from mmda.api.reading import ReadOptions, read_datasets, source_entry
 from mmda.api.run import Run
 from mmda.data.annotations import Annotations
 from mmda.data.checks import check_columns_taken
+from mmda.engine.checkpoints import read_weights, save_state
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.stages import StagedRunner
-from mmda.engine.workdir import RECIPE, check_recipe, run_files, set_aside
+from mmda.engine.workdir import RECIPE, WEIGHTS, check_recipe, run_files, set_aside
 from mmda.files import Paths, absolute_path
 from mmda.report.run import summary, write_report
 
@@ -68,8 +69,16 @@ class TrainingOptions(ReadOptions):
         return read
 
 
-def run_recipe(bases: Sequence[str], settings: Mapping[str, Any], options: TrainingOptions) -> Run:
-    """Write ``recipe.py`` from shipped ``bases`` and ``settings``, train it and write its report."""
+def run_recipe(
+    bases: Sequence[str],
+    settings: Mapping[str, Any],
+    options: TrainingOptions,
+    describe: Sequence[Callable[[Path], dict[str, Any]]] = (),
+) -> Run:
+    """Write ``recipe.py`` from shipped ``bases`` and ``settings``, train it and write its report.
+
+    Each of ``describe`` takes the trained work directory, and returns facts to store with its model.
+    """
     entries = overlay(dict(_base_=[f"mmda::_base_/{base}.py" for base in bases], **settings), options.changes)
     text = config_text(dict(entries, data_root=options.root))
     cfg = parse_config(text)
@@ -82,6 +91,15 @@ def run_recipe(bases: Sequence[str], settings: Mapping[str, Any], options: Train
     if recipe.exists() and not run_files().is_own(recipe):
         set_aside(recipe.parent, [recipe])
     run_files(options.overwrite).write(recipe, text)
-    print(summary(runner.train()))
+    results = runner.train()
+    for measure in describe:
+        _store_facts(recipe.with_name(WEIGHTS), measure(recipe.parent))
+    print(summary(results))
     print(f"Report: {write_report(recipe.parent, options.overwrite)}")
     return Run(recipe.parent)
+
+
+def _store_facts(weights: Path, facts: Mapping[str, Any]) -> None:
+    state, meta = read_weights(weights)
+    with run_files().writing(weights) as partial:
+        save_state(state, dict(meta, facts={**meta.get("facts", {}), **facts}), partial)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mmda.deploy.export import export
-from mmda.deploy.predictor import Prediction, Predictor
+from mmda.deploy.prediction import Prediction
+from mmda.deploy.predictor import Predictor
 from mmda.engine.workdir import REPORT, RESULTS, read_record
 from mmda.errors import InputError
 from mmda.files import Paths

@@ -70,7 +70,7 @@ def _can_write_onnx(trained: Trained, required: bool) -> bool:
 
 
 def _write(trained: Trained, names: list[str], folder: Path) -> None:
-    meta: dict[str, Any] = dict(task=trained.task, pixels=trained.pixels, smoke=trained.is_smoke)
+    meta: dict[str, Any] = dict(task=trained.task, pixels=trained.pixels, smoke=trained.is_smoke, facts=trained.facts)
     if CONFIG not in names:
         from mmda.deploy.hugging_face import save_hugging_face
 

@@ -42,9 +42,8 @@ def load_hugging_face(name: str) -> Trained:
     network = build_network(model_cfg, {f"model.{key}": value for key, value in model.state_dict().items()}, name)
     pipeline = [dict(type="mmda.LoadImage"), _resize(settings["size"], name), dict(type="PackDetInputs")]
     own, files = config.get(_OWN_ENTRY, {}), list(Path(name).glob("*"))
-    return Trained(
-        network, "detect", model_cfg, pipeline, classes, files, own.get("pixels", {}), own.get("smoke", False)
-    )
+    stored = dict(pixels=own.get("pixels", {}), is_smoke=own.get("smoke", False), facts=own.get("facts", {}))
+    return Trained(network, "detect", model_cfg, pipeline, classes, files, **stored)
 
 
 def _normalisation(processor: dict[str, Any]) -> dict[str, Any]:

@@ -86,9 +86,8 @@ def _from_config(config: Path, weights: Path) -> Trained:
     is_smoke = meta.get("smoke", read_record(config.with_name(RESULTS)).get("smoke", False))
     modules = path_list((cfg.get("custom_imports") or {}).get("imports"))
     imports = [name for name in map(str, modules) if name.partition(".")[0] != "mmda"]
-    return Trained(
-        network, task, model_cfg, _pipeline(cfg, config), classes, [config, weights], pixels, is_smoke, imports
-    )
+    pipeline, facts = _pipeline(cfg, config), meta.get("facts", {})
+    return Trained(network, task, model_cfg, pipeline, classes, [config, weights], pixels, is_smoke, imports, facts)
 
 
 def _test_dataset(cfg: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,32 +20,11 @@ from mmda.data.images import ImageReader
 from mmda.data.images.listing import some_of
 from mmda.data.images.version1 import read_as_version_1
 from mmda.deploy.loading import load_trained
+from mmda.deploy.prediction import Detection, Prediction
 from mmda.deploy.trained import Trained
 from mmda.engine.layout import channels_last
 from mmda.errors import InputError
 from mmda.files import Paths, path_list
-
-
-class Detection(NamedTuple):
-    name: str
-    score: float
-    box: tuple[float, float, float, float]
-    """x1, y1, x2, y2, in the pixels of the upright image."""
-
-
-class Prediction(NamedTuple):
-    path: str
-    size: tuple[int, int]
-    """Width and height."""
-    detections: list[Detection] | None = None
-    """Best first, down to a score of 0.05. ``None`` from a counting model."""
-    count: float | None = None  # type: ignore[assignment]
-    """``None`` from a detector."""
-    interval: tuple[float, float] | None = None
-    """The range that should hold the true count nine times in ten. Only from the recommended counter."""
-    count_map: list[list[float]] | None = None
-    """Rows of local counts, over the image, from the recommended counter. They add up to the count if no label was
-    negative."""
 
 
 class Predictor:
@@ -75,7 +54,7 @@ class Predictor:
             raise InputError("--batch-size must be at least 1.")
         trained = run if isinstance(run, Trained) else load_trained(run, weights)
         self.keeps_ratio = trained.steps.get("Resize", {}).get("keep_ratio", False)
-        self.task, self.files = trained.task, trained.files
+        self.task, self.files, self.facts = trained.task, trained.files, trained.facts
         self.names = {label: trained.classes[label] for label in trained.labels_of(classes or trained.classes)}
         self.classes = list(self.names.values())
         self.reads_as_version_1 = trained.pixels is None and not pixels

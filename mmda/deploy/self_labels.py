@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from mmengine.dataset import pseudo_collate
 from tqdm import tqdm
 
-from mmda.deploy.predictor import Detection, Prediction, Predictor
+from mmda.deploy.prediction import Detection, Prediction
+from mmda.deploy.predictor import Predictor
 from mmda.engine.precision import mixed_precision
 from mmda.ops.boxes import clip, mirrored
 from mmda.ops.fusion import fuse_views

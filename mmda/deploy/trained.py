@@ -31,6 +31,8 @@ class Trained:
     is_smoke: bool = False
     imports: list[str] = field(default_factory=list)
     """The modules that register its own parts."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What was measured of it after training, such as its score cuts and its object scale, as plain JSON data."""
 
     @property
     def steps(self) -> dict[str, dict]:

@@ -11,7 +11,8 @@ from typing import Any
 from mmengine.registry import DefaultScope
 
 from mmda.deploy.outputs.drawing import COLOURS, DRAWN_SCORE, drawn
-from mmda.deploy.predictor import Prediction, Predictor
+from mmda.deploy.prediction import Prediction
+from mmda.deploy.predictor import Predictor
 from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import read_config
 from mmda.engine.workdir import CONFIG, REPORT, RESULTS, WEIGHTS, run_files

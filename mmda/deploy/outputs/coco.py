@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from mmda.deploy.predictor import Prediction
+from mmda.deploy.prediction import Prediction
 
 
 def coco_text(predictions: Mapping[str, Prediction], classes: Sequence[str]) -> str:

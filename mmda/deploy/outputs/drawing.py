@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mmda.deploy.predictor import Prediction
+from mmda.deploy.prediction import Prediction
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c564b", "#7f3fbf", "#6b8e23", "#444444")
 DRAWN_SCORE = 0.5

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 
-from mmda.deploy.predictor import Prediction
+from mmda.deploy.prediction import Prediction
 
 _FORMULA_STARTS = tuple("=+-@\t\r ")
 
