@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
 
 from mmda.api.reading import ReadOptions, read_datasets, source_entry
@@ -13,6 +14,7 @@ from mmda.data.annotations import Annotations
 from mmda.data.checks import check_columns_taken
 from mmda.engine.checkpoints import read_weights, save_state
 from mmda.engine.config import config_text, overlay, parse_config
+from mmda.engine.devices import choose_device
 from mmda.engine.stages import StagedRunner
 from mmda.engine.workdir import RECIPE, WEIGHTS, check_recipe, run_files, set_aside
 from mmda.files import Paths, absolute_path
@@ -28,6 +30,8 @@ class TrainingOptions(ReadOptions):
     data_root: str | Path | None = None
     """Where relative dataset paths start. By default, the current folder."""
     seed: int | None = None
+    device: str | None = None
+    """Such as ``"cpu"``, ``"cuda:1"`` or ``"mps"``. By default, a CUDA GPU if one works, and otherwise the CPU."""
     resume: bool = False
     """Continue the unfinished run in ``work_dir``."""
     overwrite: bool = False
@@ -36,6 +40,16 @@ class TrainingOptions(ReadOptions):
     """Run only a few iterations on a few images, to check the set-up."""
     cfg_options: Mapping[str, Any] | None = None
     """Changes to the config, by dotted name."""
+
+    @property
+    def torch_device(self) -> torch.device:
+        """The device that the run trains on."""
+        return choose_device(self.device)
+
+    @property
+    def on_gpu(self) -> bool:
+        """True if the run trains on a CUDA GPU, and so can afford a larger recipe."""
+        return self.torch_device.type == "cuda"
 
     @property
     def root(self) -> str:
@@ -83,7 +97,7 @@ def run_recipe(
     text = config_text(dict(entries, data_root=options.root))
     cfg = parse_config(text)
     switches = {name: True for name in ("resume", "overwrite", "smoke") if getattr(options, name)}
-    cfg.merge_from_dict(dict(switches, work_dir=str(options.work_dir)))
+    cfg.merge_from_dict(dict(switches, work_dir=str(options.work_dir), device=str(options.torch_device)))
 
     runner, recipe = StagedRunner(cfg, quiet=True), Path(options.work_dir, RECIPE)
     print(f"Stages: {', '.join(stage.name for stage in runner.stages)}. The config is {recipe}.", flush=True)

@@ -25,6 +25,7 @@ def seed(text: str) -> int:
 def add_config_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool = False) -> None:
     parser.add_argument("--work-dir", required=needs_work_dir, help="the folder for logs, weights and results")
     parser.add_argument("--data-root", help="the folder that relative dataset paths start from")
+    parser.add_argument("--device", help="such as cpu, cuda:1 or mps (default: a CUDA GPU if one works, else the CPU)")
     parser.add_argument("--smoke", action="store_true", help="check the set-up: a few iterations on a few images")
     parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="change the config")
     add_overwrite_argument(parser)
@@ -112,7 +113,7 @@ def config_options(args: argparse.Namespace) -> dict[str, Any]:
     given = vars(args)
     if "local_rank" in given:
         os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    names = ("work_dir", "data_root", "smoke", "resume", "launcher", "overwrite")
+    names = ("work_dir", "data_root", "device", "smoke", "resume", "launcher", "overwrite")
     options = {key: given[key] for key in names if given.get(key)}
     if given.get("seed") is not None:
         options["randomness.seed"] = args.seed

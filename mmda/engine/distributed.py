@@ -12,11 +12,11 @@ from mmda.engine.runners import model_of
 from mmda.errors import InputError
 
 
-def join_group(launcher: str, options: dict[str, Any]) -> None:
+def join_group(launcher: str, options: dict[str, Any], device: torch.device) -> None:
     if launcher == "none" or is_distributed():
         return
     try:
-        (init_dist if torch.cuda.is_available() else init_dist_on_cpu)(launcher, **options)
+        (init_dist if device.type == "cuda" else init_dist_on_cpu)(launcher, **options)
     except KeyError as error:
         raise InputError(f"--launcher {launcher} needs the variable {error}. Start the run with `mim train`.") from None
 

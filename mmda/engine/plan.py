@@ -8,8 +8,8 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.logging import print_log
 from mmengine.registry import DATASETS, DefaultScope
 
@@ -129,7 +129,7 @@ def _all_hooks(method_hooks: Mapping[str, dict | None], custom_hooks: list[dict 
 
 def _fitted_to_machine(loader: dict[str, Any]) -> dict[str, Any]:
     workers = min(loader.get("num_workers", 0), os.cpu_count() or 1)
-    return {"pin_memory": torch.cuda.is_available(), **loader, "num_workers": workers}
+    return {"pin_memory": get_device() == "cuda", **loader, "num_workers": workers}
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.dist import is_distributed
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
@@ -77,7 +77,7 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
     if is_distributed():
         # With the first rank's buffers on all, its checkpoint holds the whole state.
         wrapper = dict(broadcast_buffers=True, find_unused_parameters=plain.get("find_unused_parameters", False))
-        plain.setdefault("model_wrapper_cfg", wrapper if torch.cuda.is_available() else dict(wrapper, device_ids=None))
+        plain.setdefault("model_wrapper_cfg", wrapper if get_device() == "cuda" else dict(wrapper, device_ids=None))
     cfg = Config(plain, format_python_code=False)  # yapf takes a second for each log entry and checkpoint.
     with redirect_stdout(io.StringIO()) if quiet else nullcontext() as discarded:
         runner = Runner.from_cfg(cfg)

@@ -17,9 +17,11 @@ from mmengine.dist import barrier, broadcast_object_list, is_main_process
 from mmengine.runner import Runner
 
 from mmda import __version__
+from mmda.compat.devices import runners_on
 from mmda.engine.accumulation import MicroBatchHook
 from mmda.engine.checkpoints import load_weights, read_weights, save_weights
 from mmda.engine.config import config_text
+from mmda.engine.devices import choose_device
 from mmda.engine.distributed import SameBuffersHook, join_group
 from mmda.engine.divergence import DivergenceHook
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
@@ -59,7 +61,8 @@ class StagedRunner:
         self.cfg, self.quiet = cfg, quiet
         self.work_dir = Path(cfg.work_dir).absolute()
         self.smoke, self.overwrite = bool(cfg.get("smoke")), bool(cfg.get("overwrite"))
-        join_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        self.device = choose_device(cfg.get("device"))
+        join_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}), self.device)
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "StagedRunner":
@@ -68,7 +71,8 @@ class StagedRunner:
     @cached_property
     def stages(self) -> list[Stage]:
         """Reading this checks the data and the work directory, and writes nothing."""
-        stages = plan_stages(self.cfg)
+        with runners_on(self.device):
+            stages = plan_stages(self.cfg)
         self._superseded(stages)
         return stages
 
@@ -87,7 +91,7 @@ class StagedRunner:
         records, weights = {}, self.stages[0].cfg.get("load_from")
         for stage in self.stages:
             folder = os.path.relpath(stage.folder, self.work_dir)
-            with claimed(stage.folder), plain_loading():
+            with claimed(stage.folder), plain_loading(), runners_on(self.device):
                 records[stage.name] = dict(self._run_stage(stage, weights), folder=folder)
             weights = stage.folder / WEIGHTS
         final = self.stages[-1]
@@ -109,10 +113,10 @@ class StagedRunner:
         """Score ``cfg.load_from`` on the test set."""
         state, meta = read_weights(self.cfg.load_from)
         top = self.cfg.to_dict()
-        plain = plain_config(top, meta)
-        if not plain.get("test_dataloader"):
-            raise InputError("The config has no test set.")
-        with explained_missing_data(top), plain_loading():
+        with explained_missing_data(top), plain_loading(), runners_on(self.device):
+            plain = plain_config(top, meta)
+            if not plain.get("test_dataloader"):
+                raise InputError("The config has no test set.")
             runner = build_runner(_without_start(plain), self.work_dir, "test", self.quiet)
             load_weights(model_of(runner), state, self.cfg.load_from)
             return runner.test()
@@ -161,6 +165,7 @@ class StagedRunner:
 
     def _rescored(self, stage: Stage) -> dict[str, float]:
         cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
+        cfg.device = str(self.device)
         return StagedRunner(cfg, self.quiet).test()
 
     def _trained(self, stage: Stage, weights: str | Path | None) -> tuple[dict[str, Any], Runner]:
