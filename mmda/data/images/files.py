@@ -12,6 +12,8 @@ from PIL import ExifTags, Image
 from mmda.data.images import tiff
 from mmda.data.images.header import MAX_PIXELS, Header, too_large, valid_orientation
 from mmda.data.images.listing import PILLOW_FORMATS
+from mmda.data.images.video import is_video
+from mmda.data.tiles import Region
 from mmda.errors import InputError
 
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
@@ -49,6 +51,8 @@ def checked_header(path: str | Path, planes: str | int | None = None) -> Header:
 
 @lru_cache(maxsize=2**18)  # Every stage checks the same files.
 def _checked_header(path: str, _modified: int, size: int, planes: str | int | None) -> Header:
+    if is_video(path):
+        raise InputError(f"{path} is a video, which only --target and `predict` take")
     with open(path, "rb") as file:
         if file.read(4) in tiff.SIGNATURES:
             return tiff.read_header(path, planes)
@@ -80,14 +84,14 @@ def _has_deep_colour(image: Image.Image) -> bool:
     )
 
 
-def decode(path: str | Path, planes: str | int | None = None) -> np.ndarray:
+def decode(path: str | Path, planes: str | int | None = None, region: Region | None = None) -> np.ndarray:
     """The upright ``(H, W, C)`` values of a file, at their own depth. Any alpha channel comes last.
 
-    ``planes`` reduces a TIFF stack: see `tiff.read_pixels`.
+    ``planes`` and ``region`` are for TIFFs: see `tiff.read_pixels`.
     """
     header = checked_header(path, planes)
     with _naming_faults(path):
-        pixels = tiff.read_pixels(str(path), planes) if header.is_tiff else _pillow_pixels(path, header)
+        pixels = tiff.read_pixels(str(path), planes, region) if header.is_tiff else _pillow_pixels(path, header)
     return header.upright_pixels(np.atleast_3d(pixels))
 
 

@@ -10,6 +10,8 @@ MAX_PIXELS = 170_000_000
 """Just under the size that Pillow refuses."""
 MAX_BYTES = 4 * 2**30
 """Of all decoded planes and channels."""
+MAX_PIXELS_BY_REGION = 10_000_000_000
+"""For a TIFF that is stored in tiles or strips."""
 
 # For each EXIF orientation: whether the stored rows become columns, then whether to mirror x and y.
 _TURNS = {
@@ -31,6 +33,10 @@ class Header(NamedTuple):
     is_tiff: bool = False
     notes: tuple[str, ...] = ()
     """How the file's further pages or channels are treated, for the log."""
+    by_region: bool = False
+    """True for a large TIFF whose regions can be decoded singly."""
+    pixel_size: float | None = None
+    """In microns."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -61,5 +67,5 @@ def valid_orientation(tag: object) -> int:
 def too_large(path: str) -> InputError:
     return InputError(
         f"{path}: over the limit of {MAX_PIXELS // 10**6} million pixels, or of {MAX_BYTES >> 30} GiB in all its "
-        "planes. Cut it into tiles."
+        f"planes. An upright, tiled TIFF of up to {MAX_PIXELS_BY_REGION // 10**9} billion pixels can be read in parts."
     )

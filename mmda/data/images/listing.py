@@ -8,15 +8,17 @@ from pathlib import Path
 
 from PIL import Image
 
+from mmda.data.images.video import VIDEO_SUFFIXES
+
 # Pillow knows these, but they are icons, need another program to decode, or are seldom images.
 _NOT_PICTURES = {"BUFR", "CUR", "EPS", "GRIB", "HDF5", "ICNS", "ICO", "IPTC", "MPEG", "WMF"}
 _ENDINGS = Image.registered_extensions()
 PILLOW_FORMATS = [name for name in Image.ID if name not in _NOT_PICTURES]
 IMAGE_SUFFIXES = (".btf", ".lsm", ".mpo", *(ending for ending, name in _ENDINGS.items() if name in PILLOW_FORMATS))
 _UNREAD_IMAGES = (
-    ".arw", ".avi", ".cr2", ".cr3", ".czi", ".dcm", ".dm3", ".dm4", ".dng", ".eps", ".exr", ".h5", ".hdr", ".heic",
-    ".heif", ".hif", ".ims", ".jxl", ".lif", ".mkv", ".mov", ".mp4", ".mrc", ".mrxs", ".nd2", ".ndpi", ".nef", ".nii",
-    ".npy", ".oib", ".oir", ".orf", ".raf", ".raw", ".rw2", ".stk", ".svg", ".svs", ".vsi",
+    ".arw", ".cr2", ".cr3", ".czi", ".dcm", ".dm3", ".dm4", ".dng", ".eps", ".exr", ".h5", ".hdr", ".heic", ".heif",
+    ".hif", ".ims", ".jxl", ".lif", ".mrc", ".mrxs", ".nd2", ".ndpi", ".nef", ".nii", ".npy", ".oib", ".oir", ".orf",
+    ".raf", ".raw", ".rw2", ".stk", ".svg", ".svs", ".vsi", *VIDEO_SUFFIXES,
 )  # fmt: skip
 
 
@@ -37,7 +39,8 @@ def list_images(folder: Path, notes: list[str], pattern: str = "*") -> list[str]
             unread.append(path)
     for suffix, count in Counter(Path(path).suffix.lower() for path in unread).items():
         names = some_of([path for path in unread if path.lower().endswith(suffix)])
-        notes.append(f"left out {count} {suffix[1:].upper()} file(s), a type that mmda cannot read: {names}")
+        reason = "since a video must be named itself" if suffix in VIDEO_SUFFIXES else "a type that mmda cannot read"
+        notes.append(f"left out {count} {suffix[1:].upper()} file(s), {reason}: {names}")
     if repeats:
         notes.append(f"left out {len(repeats)} link(s) to an image that is already listed: {some_of(repeats)}")
     return sorted(found.values())

@@ -16,9 +16,11 @@ from mmda.data.images.files import checked_header, decode
 from mmda.data.images.header import Header
 from mmda.data.images.intensity import channel_statistics, fit_ranges, to_rgb
 from mmda.data.images.tiff import PROJECTIONS
+from mmda.data.tiles import Region, cut_tiles
 from mmda.errors import InputError
 
 _SAMPLED_IMAGES = 64
+_SAMPLED_REGIONS, _SAMPLED_SIDE = 200, 128
 
 
 @dataclass(frozen=True)
@@ -56,17 +58,17 @@ class ImageReader:
             raise InputError(f"{path} has {available} channel(s), numbered from 1, so not {list(self.channels)}.")
         return header
 
-    def values(self, path: str | Path) -> np.ndarray:
+    def values(self, path: str | Path, region: Region | None = None) -> np.ndarray:
         """The ``(H, W, C)`` values of the used channels, at the file's own depth."""
-        header, pixels = self.header(path), decode(path, self.planes)
+        header, pixels = self.header(path), decode(path, self.planes, region)
         return pixels[..., [n - 1 for n in self.channels]] if self.channels else pixels[..., : header.channels]
 
-    def __call__(self, path: str | Path) -> np.ndarray:
+    def __call__(self, path: str | Path, region: Region | None = None) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB. An image of a kind that has no range yet is taken as a dataset of its own."""
-        header = self.header(path)
+        header, values = self.header(path), self.values(path, region)
         if self._is_ordinary(header):
-            return np.ascontiguousarray(np.broadcast_to(self.values(path), (*header.size[::-1], 3)))
-        return to_rgb(self.values(path), self.fitted({str(path): header}).ranges[header.kind])
+            return np.ascontiguousarray(np.broadcast_to(values, (*values.shape[:2], 3)))
+        return to_rgb(values, self.fitted({str(path): header}).ranges[header.kind])
 
     def fitted(self, headers: Mapping[str, Header]) -> "ImageReader":
         """A reader with a range for each kind among these paths' ``headers``. The ranges that this one has stay."""
@@ -108,7 +110,12 @@ class ImageReader:
 
 @lru_cache(maxsize=1024)  # Each stage builds its datasets anew.
 def _statistics(path: str, _modified: int, channels: tuple[int, ...], planes: str | int | None) -> np.ndarray:
-    return channel_statistics(ImageReader(channels, planes).values(path))
+    reader = ImageReader(channels, planes)
+    if not (header := reader.header(path)).by_region:
+        return channel_statistics(reader.values(path))
+    tiles = cut_tiles(header.size, (_SAMPLED_SIDE, _SAMPLED_SIDE), 0)
+    drawn = np.random.default_rng(0).permutation(len(tiles))[:_SAMPLED_REGIONS]
+    return channel_statistics(np.concatenate([reader.values(path, tiles[i].window) for i in drawn]))
 
 
 def read_image(path: str | Path, pixels: Mapping[str, Any] | None = None) -> np.ndarray:

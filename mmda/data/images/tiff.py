@@ -12,12 +12,16 @@ import tifffile
 from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from mmda.data.images.header import MAX_BYTES, MAX_PIXELS, Header, too_large, valid_orientation
+from mmda.data.images.header import MAX_BYTES, MAX_PIXELS, MAX_PIXELS_BY_REGION, Header, too_large, valid_orientation
+from mmda.data.images.pixel_size import microns_per_pixel
+from mmda.data.images.tiff_regions import has_small_segments, read_region
+from mmda.data.tiles import Region
 from mmda.errors import InputError
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PROJECTIONS: dict[str, Any] = dict(max=np.max, mean=np.mean, min=np.min)
 _MOST_PAGES_AS_CHANNELS = 8
+_LARGE = 4096**2
 _PILLOW_MODES = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr", PHOTOMETRIC.CIELAB: "LAB"}
 _AXIS_NAMES = dict(Z="Z planes", T="time points", R="positions")
 
@@ -34,6 +38,17 @@ class _Stack(NamedTuple):
     @property
     def page(self) -> Any:
         return self.series[0].keyframe
+
+    @property
+    def fits_in_memory(self) -> bool:
+        return self.length("YX") <= MAX_PIXELS and math.prod(self.shape) * self.page.dtype.itemsize <= MAX_BYTES
+
+    @property
+    def by_region(self) -> bool:
+        is_upright = valid_orientation(self.page.tags.valueof("Orientation")) == 1
+        is_shallow = math.prod(self.shape) // self.length("YX") * self.page.dtype.itemsize * _LARGE <= MAX_BYTES
+        is_large = _LARGE < self.length("YX") <= MAX_PIXELS_BY_REGION
+        return is_large and is_upright and is_shallow and all(map(has_small_segments, self.series))
 
     def length(self, axes: str) -> int:
         return math.prod(size for axis, size in zip(self.axes, self.shape, strict=True) if axis in axes)
@@ -68,7 +83,7 @@ def _opened(path: str) -> Iterator[_Stack]:
             if len(full) > 1:
                 axes, shape = ("R" if file.is_ome else "Q") + axes, (len(full), *shape)
             stack = _Stack(full, axes, shape, len(file.series) - len(full), is_part)
-            if stack.length("YX") > MAX_PIXELS or math.prod(shape) * largest.dtype.itemsize > MAX_BYTES:
+            if not stack.fits_in_memory and not stack.by_region:
                 raise too_large(path)
             yield stack
     finally:
@@ -92,6 +107,7 @@ def read_header(path: str, planes: str | int | None = None) -> Header:
             notes.append(f"have {_planes_text(stack, plane_axes)}, {_reduction_text(path, stack, planes)}")
         orientation = valid_orientation(page.tags.valueof("Orientation"))
         header = Header((page.imagewidth, page.imagelength), orientation=orientation, is_tiff=True, notes=tuple(notes))
+        header = header._replace(by_region=stack.by_region, pixel_size=microns_per_pixel(page))
         if _needs_conversion(stack):
             return header
         dtype = "uint8" if page.bitspersample < 8 else page.dtype.name
@@ -99,17 +115,22 @@ def read_header(path: str, planes: str | int | None = None) -> Header:
         return header._replace(dtype=dtype, channels=channels, is_colour=is_colour, has_alpha=_has_alpha(stack))
 
 
-def read_pixels(path: str, planes: str | int | None = None) -> np.ndarray:
+def read_pixels(path: str, planes: str | int | None = None, region: Region | None = None) -> np.ndarray:
     """``(H, W, C)``, with bright as high.
 
     ``planes`` is one of `PROJECTIONS`, or the number of a plane, from 1. For a Z-stack the default is ``"max"``.
+    ``region`` is for a file whose header has ``by_region``.
     """
     with _opened(path) as stack:
         page, plane_axes = stack.page, stack.plane_axes(planes)
-        pixels = np.stack([series.asarray() for series in stack.series]).reshape(stack.shape)
+        if not region and not stack.fits_in_memory:
+            raise InputError(f"{path} is too large to be read whole, which this method or command needs.")
+        parts = [read_region(series, region) if region else series.asarray() for series in stack.series]
+        pixels = np.stack(parts) if len(parts) > 1 else parts[0]
+        height, width = (pixels.shape[stack.axes.index(axis)] for axis in "YX")
         rank = {"Y": 1, "X": 2} | dict.fromkeys(plane_axes, 0)
         order = sorted(range(pixels.ndim), key=lambda axis: rank.get(stack.axes[axis], 3))
-        pixels = pixels.transpose(order).reshape(stack.length(plane_axes), page.imagelength, page.imagewidth, -1)
+        pixels = pixels.transpose(order).reshape(stack.length(plane_axes), height, width, -1)
         if not _needs_conversion(stack):
             pixels = _bright_as_high(pixels, page)
         if len(pixels) == 1 or isinstance(planes, int):
