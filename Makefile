@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 UPSTREAM := .venv-upstream
 UPSTREAM_TESTS ?= tests/test_compat.py tests/engine tests/detection tests/counting \
-	--ignore=tests/detection/test_device.py \
+	--ignore=tests/detection/test_device.py --ignore=tests/engine/test_simulated_runs.py \
 	$(addprefix tests/workflows/test_,stages.py stored.py resume.py processes.py)
 
 .PHONY: install demo test test-upstream lint

@@ -4,10 +4,14 @@ Its tensors hold CPU data but report another device. So code takes its GPU branc
 there, and each operation that would make the host wait is counted.
 """
 
+import math
+import sys
 import traceback
+import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
@@ -42,12 +46,16 @@ class DeviceTensor(Tensor):
     def tolist(self) -> Any:
         return self.cpu().tolist()
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.cpu().__reduce_ex__(protocol)
+
 
 class Counts(TorchDispatchMode):
     """``operators`` that would launch work on the device, and ``waits`` by the line that causes them."""
 
-    def __init__(self) -> None:
+    def __init__(self, missing: Collection[torch.dtype] = ()) -> None:
         super().__init__()
+        self.missing = missing
         self.operators = 0
         self.waits: Counter[str] = Counter()
 
@@ -84,6 +92,8 @@ class Counts(TorchDispatchMode):
         result = func(*args, **kwargs)
         if not ends_there:
             return result
+        for dtype in {leaf.dtype for leaf in tree_leaves(result) if isinstance(leaf, Tensor)} & {*self.missing}:
+            raise TypeError(f"The simulated device has no {dtype}.")  # The type of error that Apple's backend raises.
         return tree_map_only(Tensor, lambda out: there[id(out)] if id(out) in there else DeviceTensor(out), result)
 
 
@@ -108,15 +118,59 @@ class _PythonValues(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
+class _Activations:
+    """Counts the bytes that the device keeps for backward passes, and fails as a GPU does when they pass a limit."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self.held = limit, 0
+
+    def pack(self, tensor: Tensor) -> "_Saved":
+        size = tensor.nbytes if tensor.is_meta and tensor.grad_fn else 0
+        if self.held + size > self.limit:
+            raise torch.cuda.OutOfMemoryError("The simulated device is out of memory.")
+        self.held += size
+        saved = _Saved(tensor.detach())
+        weakref.finalize(saved, self._free, size)
+        return saved
+
+    def _free(self, size: int) -> None:
+        self.held -= size
+
+
+@dataclass
+class _Saved:
+    tensor: Tensor
+
+
 @contextmanager
-def simulated_device() -> Iterator[Counts]:
-    """Within this context, ``.to(DEVICE)`` moves tensors and modules to the stand-in. It computes in fp32."""
-    autocast = torch.autocast
+def simulated_device(missing: Collection[torch.dtype] = (), memory: float = math.inf) -> Iterator[Counts]:
+    """Within this context, ``.to(DEVICE)`` moves tensors and modules to the stand-in, as does ``--device meta``.
+
+    Args:
+        missing: Types that the device refuses to hold.
+        memory: The bytes of activations that it can keep for a backward pass.
+    """
+    stock_autocast, stock_load, optimizers = torch.autocast, torch.load, sys.modules["torch.optim.optimizer"]
+
+    def autocast(_device_type: str, **options: Any) -> Any:
+        """torch has none for the meta device, so the layers compute in fp32 whatever type is asked for."""
+        if options.get("dtype") in missing:
+            raise TypeError(f"The simulated device has no {options['dtype']}.")
+        return stock_autocast("cpu", **options)
+
+    def load(file: Any, map_location: Any = None, **options: Any) -> Any:
+        """Loading straight to the meta device would drop the values."""
+        content = stock_load(file, "cpu", **options)
+        return tree_map_only(Tensor, lambda tensor: tensor.to(map_location or "cpu"), content)
+
     with (
-        mock.patch("torch.autocast", lambda _, **options: autocast("cpu", **options)),
+        mock.patch("torch.autocast", autocast),
+        mock.patch("mmda.engine.unpickling._torch_load", load),
+        mock.patch.object(optimizers, "_get_fused_kernels_supported_devices", lambda: ["cpu", DEVICE.type]),
         # mmengine lists the tensor types that may be indices, device by device.
         mock.patch("mmengine.structures.instance_data.IndexType", str | int | slice | list | Tensor),
+        torch.autograd.graph.saved_tensors_hooks(_Activations(memory).pack, lambda saved: saved.tensor),
         _PythonValues(),
-        Counts() as counts,
+        Counts(missing) as counts,
     ):
         yield counts

@@ -10,11 +10,13 @@ from mmengine.config import Config
 
 from mmda.api.reading import ReadOptions, read_datasets, source_entry
 from mmda.api.run import Run
+from mmda.compat.launchers import as_single_process
 from mmda.data.annotations import Annotations
 from mmda.data.checks import check_columns_taken
 from mmda.engine.checkpoints import read_weights, save_state
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.devices import choose_device
+from mmda.engine.ranks import first_rank_first, from_first_rank, torchrun_rank, torchrun_size
 from mmda.engine.stages import StagedRunner
 from mmda.engine.workdir import RECIPE, WEIGHTS, check_recipe, run_files, set_aside
 from mmda.files import Paths, absolute_path
@@ -91,25 +93,31 @@ def run_recipe(
 ) -> Run:
     """Write ``recipe.py`` from shipped ``bases`` and ``settings``, train it and write its report.
 
-    Each of ``describe`` takes the trained work directory, and returns facts to store with its model.
+    Each of ``describe`` takes the trained work directory, and returns facts to store with its model. Under
+    ``torchrun``, all ranks train, and the first does the rest while the others wait.
     """
     entries = overlay(dict(_base_=[f"mmda::_base_/{base}.py" for base in bases], **settings), options.changes)
-    text = config_text(dict(entries, data_root=options.root))
+    text = from_first_rank(config_text(dict(entries, data_root=options.root)))
     cfg = parse_config(text)
     switches = {name: True for name in ("resume", "overwrite", "smoke") if getattr(options, name)}
+    if torchrun_size() > 1:
+        cfg.launcher = "pytorch"
     cfg.merge_from_dict(dict(switches, work_dir=str(options.work_dir), device=str(options.torch_device)))
 
     runner, recipe = StagedRunner(cfg, quiet=True), Path(options.work_dir, RECIPE)
     print(f"Stages: {', '.join(stage.name for stage in runner.stages)}. The config is {recipe}.", flush=True)
     runner.clear_the_way()
-    if recipe.exists() and not run_files().is_own(recipe):
-        set_aside(recipe.parent, [recipe])
-    run_files(options.overwrite).write(recipe, text)
+    if not torchrun_rank():
+        if recipe.exists() and not run_files().is_own(recipe):
+            set_aside(recipe.parent, [recipe])
+        run_files(options.overwrite).write(recipe, text)
     results = runner.train()
-    for measure in describe:
-        _store_facts(recipe.with_name(WEIGHTS), measure(recipe.parent))
-    print(summary(results))
-    print(f"Report: {write_report(recipe.parent, options.overwrite)}")
+    with first_rank_first(), as_single_process():
+        if not torchrun_rank():
+            for measure in describe:
+                _store_facts(recipe.with_name(WEIGHTS), measure(recipe.parent))
+            print(summary(results))
+            print(f"Report: {write_report(recipe.parent, options.overwrite)}")
     return Run(recipe.parent)
 
 

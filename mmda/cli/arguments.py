@@ -7,13 +7,12 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from mmengine.config import DictAction
-
-from mmda.errors import InputError
+from mmda.engine.ranks import torchrun_rank
+from mmda.errors import InputError, is_out_of_memory
 
 
 def seed(text: str) -> int:
@@ -23,6 +22,8 @@ def seed(text: str) -> int:
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool = False) -> None:
+    from mmengine.config import DictAction  # `predict` starts sooner without mmengine.
+
     parser.add_argument("--work-dir", required=needs_work_dir, help="the folder for logs, weights and results")
     parser.add_argument("--data-root", help="the folder that relative dataset paths start from")
     parser.add_argument("--device", help="such as cpu, cuda:1 or mps (default: a CUDA GPU if one works, else the CPU)")
@@ -125,12 +126,18 @@ def plain_errors() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script, and the terminal not.
     try:
-        yield
+        # Under torchrun, every rank would print the same.
+        with redirect_stdout(io.StringIO()) if torchrun_rank() else nullcontext():
+            yield
     except KeyboardInterrupt as interruption:
         print(f"Stopped by Ctrl-C. {interruption}".strip(), file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
     except InputError as error:
         sys.exit(f"error: {error}")
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit("error: Out of memory. Close other programs that use the device, or choose another with --device.")
     except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
         sys.exit(f"error: {error.filename2 or error.filename}: {error.strerror}")
     except OSError as error:

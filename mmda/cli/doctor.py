@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> None:
             "Install libGL (`apt-get install libgl1 libglib2.0-0`), or reinstall opencv-python-headless.",
         ),
         ("torchvision", _torchvision, "Install torch and torchvision together: `pip install -U torch torchvision`."),
-        ("device", _device, "Install the torch build that matches your driver, from https://pytorch.org."),
+        ("device", _device, "Until that is mended, use --device cpu."),
         ("detector", _detector, "Mend the failures above, or reinstall mmda in a new virtual environment."),
         ("mim", _mim, "Install mmda with pip: mim finds it only as an installed package."),
     ]
@@ -55,12 +55,19 @@ def _torchvision() -> str:
 def _device() -> str:
     import torch
 
-    from mmda.engine.precision import uses_bf16
+    from mmda.engine.devices import choose_device, gpu_fault
+    from mmda.engine.precision import fastest_precision
 
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    torch.ones(1, device=device).sum().item()
-    name = torch.cuda.get_device_name() if device.type == "cuda" else f"CPU, {torch.get_num_threads()} thread(s)"
-    return f"{name}; trains in {'bf16' if uses_bf16('auto', device) else 'fp32'}"
+    if fault := gpu_fault():
+        raise RuntimeError(fault)
+    device, name = choose_device(), f"CPU, {torch.get_num_threads()} thread(s)"
+    if device.type == "cuda":
+        card = torch.cuda.get_device_properties(device)
+        name = f"{card.name}, {card.total_memory / 2**30:.0f} GiB"
+        # torchvision's kernels are built apart from torch's, and may lack CUDA.
+        import_module("torchvision.ops").nms(torch.zeros(1, 4, device=device), torch.zeros(1, device=device), 0.5)
+    apple = "; --device mps tries Apple's GPU" if torch.backends.mps.is_available() else ""
+    return f"{name}; trains in {fastest_precision(device)}{apple}"
 
 
 def _detector() -> str:

@@ -1,16 +1,14 @@
-"""The only place that adjusts other packages. It runs on ``import mmda`` and imports no torch."""
+"""The only place that adjusts other packages. It runs on ``import mmda``, without torch or mmengine."""
 
 import io
 import sys
 import warnings
 from contextlib import redirect_stdout
-from importlib import import_module, metadata
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-
-from mmengine.config import Config
 
 from mmda.compat.ops import StandInOps
 
@@ -19,7 +17,10 @@ CONFIG_DIR = _PACKAGE / ".mim" / "configs" if (_PACKAGE / ".mim").is_dir() else 
 
 
 def install() -> None:
-    _add_config_prefix()
+    if "mmengine.config" in sys.modules:
+        _add_config_prefix()
+    else:
+        sys.meta_path.insert(0, _ConfigPrefixOnImport())
     if not has_compiled_ops():
         _add_stand_in_ops()
     sys.meta_path.insert(0, _MultimodalGuard())
@@ -50,14 +51,31 @@ def has_compiled_ops() -> bool:
 
 def _add_config_prefix() -> None:
     """Resolve ``mmda::`` bases. mmengine's own table would need a second copy of the configs in a checkout."""
-    locate = Config._get_cfg_path
+    config = import_module("mmengine.config").Config
+    locate = config._get_cfg_path
 
     def locate_with_mmda(cfg_path: str, filename: str) -> tuple[str, str | None]:
         if cfg_path.startswith("mmda::"):
             return str(CONFIG_DIR / cfg_path.removeprefix("mmda::")), None
         return locate(cfg_path, filename)
 
-    Config._get_cfg_path = staticmethod(locate_with_mmda)
+    config._get_cfg_path = staticmethod(locate_with_mmda)
+
+
+class _ConfigPrefixOnImport:
+    """Puts off `_add_config_prefix` until something imports mmengine, which takes longer than most refusals do."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name, path) if name == "mmengine.config" else None
+        if spec:
+            execute = spec.loader.exec_module
+
+            def execute_and_adjust(module: Any) -> None:
+                execute(module)
+                _add_config_prefix()
+
+            spec.loader.exec_module = execute_and_adjust
+        return spec
 
 
 def _add_stand_in_ops() -> None:
@@ -76,5 +94,6 @@ class _MultimodalGuard:
         if name != "mmpretrain.models":
             return
         dependency: Any = import_module("mmpretrain.utils.dependency")
-        if dependency.WITH_MULTIMODAL and int(metadata.version("transformers").split(".")[0]) >= 5:
+        version = import_module("importlib.metadata").version
+        if dependency.WITH_MULTIMODAL and int(version("transformers").split(".")[0]) >= 5:
             dependency.WITH_MULTIMODAL = False

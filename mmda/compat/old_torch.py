@@ -4,7 +4,7 @@ import pickle
 import tarfile
 import zipfile
 from collections.abc import Mapping
-from importlib import metadata
+from importlib import import_module, metadata
 from types import SimpleNamespace
 from typing import IO, Any
 
@@ -39,3 +39,11 @@ def restricted_pickle(file: IO[bytes], stand_ins: Mapping[str, type]) -> Any:
         raise pickle.UnpicklingError("an archive that can hold code")
     file.seek(0)
     return SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=lambda *a, **k: Unpickler(*a, **k).load())
+
+
+def grad_scaler(device: Any, **options: Any) -> Any:
+    """Return a ``GradScaler``. Before torch 2.3 there was one only for CUDA."""
+    amp = import_module("torch.amp")
+    if hasattr(amp, "GradScaler"):
+        return amp.GradScaler(device.type, **options)
+    return import_module("torch.cuda.amp").GradScaler(**options)

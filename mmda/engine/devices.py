@@ -1,5 +1,6 @@
 """Choosing the device to run on, and explaining why a GPU cannot be used."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -94,3 +95,13 @@ def _fault(device: torch.device) -> str | None:
             f"Install a build for it: {_BUILDS}."
         )
     return None
+
+
+def release_memory() -> None:
+    """Free the Runners that are no longer used, with their models, workers and cache files.
+
+    A Runner is full of reference cycles, so it would otherwise last until Python's next full collection.
+    """
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

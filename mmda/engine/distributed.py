@@ -3,11 +3,11 @@
 from typing import Any
 
 import torch
-from mmengine.dist import broadcast, init_dist, is_distributed
+from mmengine.dist import broadcast, is_distributed
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmda.compat.launchers import init_dist_on_cpu
+from mmda.compat.launchers import init_dist_on
 from mmda.engine.runners import model_of
 from mmda.errors import InputError
 
@@ -16,7 +16,7 @@ def join_group(launcher: str, options: dict[str, Any], device: torch.device) -> 
     if launcher == "none" or is_distributed():
         return
     try:
-        (init_dist if device.type == "cuda" else init_dist_on_cpu)(launcher, **options)
+        init_dist_on(device, launcher, **options)
     except KeyError as error:
         raise InputError(f"--launcher {launcher} needs the variable {error}. Start the run with `mim train`.") from None
 

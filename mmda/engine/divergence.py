@@ -64,6 +64,9 @@ class DivergenceHook(Hook):
             after = torch.cat(self.statistics)
             kept = after.where(after.isfinite() & ~skipped, self.before)
             torch._foreach_copy_(self.statistics, kept.split([len(buffer) for buffer in self.statistics]))
+        if scaler := getattr(runner.optim_wrapper, "fp16_scaler", None):
+            # An overflow is how the scaler finds its factor. It is a fault only if the loss is no longer enlarged.
+            skipped = skipped & (scaler.scale(total.new_ones(())) < 1)
         self.pending.append(terms | {"the gradient": total.new_zeros(()).masked_fill(skipped, torch.nan)})
         if len(self.pending) == _WINDOW or self.is_last_train_iter(runner):
             self._review(runner)
@@ -81,5 +84,8 @@ class DivergenceHook(Hook):
         count = sum(map(bool, self.recent))
         message = f"{', '.join(names)} was not finite in {count} of the last {len(self.recent)} steps"
         if 2 * count >= min(_WINDOW, runner.max_iters):
-            raise InputError(f"Training diverged: {message}. Lower the learning rate, or that term's weight.")
+            advice = "Lower the learning rate, or that term's weight."
+            if hasattr(runner.optim_wrapper, "fp16_scaler"):
+                advice += " If the network overflows in fp16, add --cfg-options model.precision=fp32."
+            raise InputError(f"Training diverged: {message}. {advice}")
         runner.logger.warning(f"{message}, which were skipped.")

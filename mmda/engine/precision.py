@@ -14,25 +14,42 @@ from mmda.errors import InputError
 from mmda.ops.winograd import conv3x3, repays_winograd
 from mmda.patching import replaced
 
+_HALF_TYPES = dict(bf16=torch.bfloat16, fp16=torch.float16)
 
-def uses_bf16(precision: str, device: torch.device) -> bool:
-    """``"auto"`` means bf16 where the hardware has instructions for it. Emulated, it is slower than fp32."""
-    if precision not in ("auto", "bf16", "fp32"):
-        raise InputError(f"precision must be 'auto', 'bf16' or 'fp32', not {precision!r}.")
-    if precision != "auto":
-        return precision == "bf16"
+
+def fastest_precision(device: torch.device) -> str:
+    """Return ``"bf16"`` or ``"fp16"`` if the hardware has instructions for it. Emulated, both are slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        generation = torch.cuda.get_device_capability(device)[0]
+        return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
+    return "bf16" if device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)() else "fp32"
 
 
 def arithmetic(precision: str, device: torch.device) -> AbstractContextManager:
-    """bf16 if `uses_bf16`. Otherwise ``"auto"`` takes Winograd's convolution on AVX2, where it is faster."""
-    if uses_bf16(precision, device):
-        return torch.autocast(device.type, torch.bfloat16)
+    """Return the context in which dense layers run at ``precision``: ``"auto"``, ``"bf16"``, ``"fp16"`` or ``"fp32"``.
+
+    ``"auto"`` is bf16 where that is fastest, and otherwise fp32, with Winograd's convolution on AVX2. It is never
+    fp16, which needs a scaled loss: `LossScalingHook` makes that choice.
+    """
+    if precision not in ("auto", "fp32", *_HALF_TYPES):
+        raise InputError(f"precision must be 'auto', 'bf16', 'fp16' or 'fp32', not {precision!r}.")
+    if precision == "auto" and fastest_precision(device) == "bf16":
+        precision = "bf16"
+    if precision in _HALF_TYPES:
+        return torch.autocast(device.type, dtype=_HALF_TYPES[precision])
     if precision == "auto" and device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2":
         return _WinogradConvolutions()
     return nullcontext()
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Keep fp32 convolutions in fp32. By default, cuDNN rounds their inputs to 10 bits on Ampere and later GPUs."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 class _WinogradConvolutions(TorchFunctionMode):

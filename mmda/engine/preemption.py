@@ -7,22 +7,22 @@ import threading
 from typing import Any, NoReturn
 
 import torch
-from mmengine.dist import get_world_size, is_main_process
+from mmengine.dist import all_reduce, barrier, get_comm_device, get_world_size, is_main_process
 from mmengine.registry import FUNCTIONS
+
+_STEPS_BETWEEN_GPU_VOTES = 10
 
 
 class Preemption:
     """Notes SIGTERM and SIGINT between `open` and `close`. A second SIGINT interrupts at once."""
 
     def __init__(self) -> None:
-        self.received = 0
+        self.received, self.agreed = 0, False
         self.previous: dict[int, Any] = {}
 
     def open(self) -> None:
         if threading.current_thread() is threading.main_thread():
             self.previous = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
-        # A group on the CPU, because asking through NCCL would wait for the device at every step.
-        self.group: Any = torch.distributed.new_group(backend="gloo") if get_world_size() > 1 else None
 
     def _note(self, number: int, _frame: Any) -> None:
         # A launcher passes Ctrl-C on to ranks that have already had it from the terminal.
@@ -30,19 +30,24 @@ class Preemption:
             raise KeyboardInterrupt
         self.received = number
 
-    def requested(self) -> bool:
-        """Whether any rank has had a signal. All ranks must ask together."""
-        if self.group is None:
+    def requested(self, step: int = 0) -> bool:
+        """Return True if any rank has had a signal. All ranks must call this together.
+
+        Asking over NCCL is a host sync, so there the ranks ask only at every tenth ``step``.
+        """
+        if get_world_size() == 1:
             return bool(self.received)
+        if step % _STEPS_BETWEEN_GPU_VOTES and not self.agreed and get_comm_device().type != "cpu":
+            return False
         votes = torch.tensor([self.received])
-        torch.distributed.all_reduce(votes, torch.distributed.ReduceOp.MAX, self.group)
+        all_reduce(votes, "max")
+        self.agreed = bool(votes)
         self.received = int(votes) or self.received
-        return bool(votes)
+        return self.agreed
 
     def exit(self, saved_at: str) -> NoReturn:
         """Ends the process after SIGTERM. Ctrl-C is raised instead, so that it does not end a notebook's kernel."""
-        if self.group is not None:
-            torch.distributed.barrier(self.group)  # A launcher kills all ranks once one ends, the saving one too.
+        barrier()  # A launcher kills all ranks once one ends, the saving one too.
         if self.received == signal.SIGINT:
             raise KeyboardInterrupt(f"--resume goes on from {saved_at}.")
         if is_main_process():

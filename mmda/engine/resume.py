@@ -83,7 +83,7 @@ class ResumeHook(Hook):
         if self.random_state:
             _set_random_state(self.random_state)
             self.random_state = None
-        loader, stopping = runner.train_dataloader, self.preemption.requested()
+        loader, stopping = runner.train_dataloader, self.preemption.requested(runner.iter)
         interval = self.interval * (len(loader) if self.by_epoch else 1)
         due = stopping or (interval > 0 and runner.iter >= (self.saved_at // interval + 1) * interval)
         findable = (

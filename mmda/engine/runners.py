@@ -9,6 +9,7 @@ from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import is_distributed
@@ -77,7 +78,8 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
     if is_distributed():
         # With the first rank's buffers on all, its checkpoint holds the whole state.
         wrapper = dict(broadcast_buffers=True, find_unused_parameters=plain.get("find_unused_parameters", False))
-        plain.setdefault("model_wrapper_cfg", wrapper if get_device() == "cuda" else dict(wrapper, device_ids=None))
+        gpus = [torch.cuda.current_device()] if get_device() == "cuda" else None
+        plain["model_wrapper_cfg"] = plain.get("model_wrapper_cfg") or dict(wrapper, device_ids=gpus)
     cfg = Config(plain, format_python_code=False)  # yapf takes a second for each log entry and checkpoint.
     with redirect_stdout(io.StringIO()) if quiet else nullcontext() as discarded:
         runner = Runner.from_cfg(cfg)
@@ -86,7 +88,8 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
         own_warnings = logging.StreamHandler()
         own_warnings.addFilter(lambda entry: entry.levelno >= logging.WARNING and entry.pathname.startswith(_PACKAGE))
         runner.logger.addHandler(own_warnings)
-        runner.register_hook(ProgressBar(name))
+        if not runner.rank:
+            runner.register_hook(ProgressBar(name))
     if runner.rank:
         # Ranks share the sampler's seed, but must not all draw the same augmentation on the device.
         set_random_seed(runner.seed + runner.rank)

@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -18,16 +18,16 @@ from mmengine.runner import Runner
 
 from mmda import __version__
 from mmda.compat.devices import runners_on
-from mmda.engine.accumulation import MicroBatchHook
 from mmda.engine.checkpoints import load_weights, read_weights, save_weights
 from mmda.engine.config import config_text
-from mmda.engine.devices import choose_device
-from mmda.engine.distributed import SameBuffersHook, join_group
-from mmda.engine.divergence import DivergenceHook
+from mmda.engine.devices import choose_device, release_memory
+from mmda.engine.distributed import join_group
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
-from mmda.engine.preemption import with_workers_ignoring_signals
+from mmda.engine.precision import without_tf32
 from mmda.engine.resume import checkpoints_in, preemptible
-from mmda.engine.runners import StartFrom, build_runner, close_log, dataset_meta, model_of
+from mmda.engine.runners import build_runner, close_log, dataset_meta, model_of
+from mmda.engine.training import training_runner, without_start
+from mmda.engine.trial import choose_micro_batches
 from mmda.engine.unpickling import plain_loading
 from mmda.engine.workdir import (
     CONFIG,
@@ -43,7 +43,7 @@ from mmda.engine.workdir import (
     set_aside,
     superseded_work,
 )
-from mmda.errors import InputError
+from mmda.errors import InputError, is_out_of_memory
 from mmda.files import write_text
 from mmda.registry import RUNNERS
 
@@ -88,12 +88,13 @@ class StagedRunner:
     def train(self) -> dict[str, Any]:
         """Returns what it writes to ``results.json``."""
         self.clear_the_way()
-        records, weights = {}, self.stages[0].cfg.get("load_from")
+        self.micro_batches = self._fitting_micro_batches()
+        records = {}
         for stage in self.stages:
             folder = os.path.relpath(stage.folder, self.work_dir)
-            with claimed(stage.folder), plain_loading(), runners_on(self.device):
-                records[stage.name] = dict(self._run_stage(stage, weights), folder=folder)
-            weights = stage.folder / WEIGHTS
+            with claimed(stage.folder), self._on_device(stage.cfg), self._explaining_out_of_memory(stage):
+                records[stage.name] = dict(self._run_stage(stage), folder=folder)
+            release_memory()
         final = self.stages[-1]
         results = dict(
             mmda_version=__version__,
@@ -105,7 +106,7 @@ class StagedRunner:
             files = run_files(self.overwrite)
             with files.writing(self.work_dir / WEIGHTS) as partial:
                 shutil.copyfile(final.folder / WEIGHTS, partial)
-            files.write(self.work_dir / CONFIG, config_text(_without_start(final.cfg)))
+            files.write(self.work_dir / CONFIG, config_text(without_start(final.cfg)))
             files.write(self.work_dir / RESULTS, record_text(results))
         return results
 
@@ -113,21 +114,60 @@ class StagedRunner:
         """Score ``cfg.load_from`` on the test set."""
         state, meta = read_weights(self.cfg.load_from)
         top = self.cfg.to_dict()
-        with explained_missing_data(top), plain_loading(), runners_on(self.device):
+        with explained_missing_data(top), self._on_device(top):
             plain = plain_config(top, meta)
             if not plain.get("test_dataloader"):
                 raise InputError("The config has no test set.")
-            runner = build_runner(_without_start(plain), self.work_dir, "test", self.quiet)
+            runner = build_runner(without_start(plain), self.work_dir, "test", self.quiet)
             load_weights(model_of(runner), state, self.cfg.load_from)
             return runner.test()
+
+    @contextmanager
+    def _on_device(self, cfg: dict[str, Any]) -> Iterator[None]:
+        is_exact = self.device.type == "cuda" and cfg.get("model", {}).get("precision") == "fp32"
+        with plain_loading(), runners_on(self.device), without_tf32() if is_exact else nullcontext():
+            yield
+
+    @contextmanager
+    def _explaining_out_of_memory(self, stage: Stage) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"The stage {stage.name} ran out of memory on {self.device}. Run the same command with --resume "
+                f"--cfg-options micro_batches={2 * self.micro_batches[stage.name]}, which sends each batch through in "
+                "smaller pieces and keeps the work so far."
+            ) from error
+
+    def _fitting_micro_batches(self) -> dict[str, int]:
+        """Return each stage's ``micro_batches``: the config's, or more if an accelerator's memory demands it."""
+        records = {stage.name: _shared_record(stage) for stage in self.stages}
+        # A resumed stage keeps its number, on which batch norm and the statistics of pseudo-labels depend.
+        parts = {
+            stage.name: records[stage.name].get("micro_batches", 1) if checkpoints_in(stage.folder) else 1
+            for stage in self.stages
+        }
+        parts |= {s.name: s.cfg["micro_batches"] for s in self.stages if s.cfg.get("micro_batches", 1) != 1}
+        pending = [stage for stage in self.stages if not _is_done(stage, records[stage.name])]
+        if self.device.type == "cpu" or not pending:
+            return parts
+        with self._on_device(pending[0].cfg):
+            return parts | choose_micro_batches(pending, self._start_of(pending[0]), self.device, parts)
+
+    def _start_of(self, stage: Stage) -> str | Path | None:
+        """Return the weights that a stage starts from."""
+        index = [other.name for other in self.stages].index(stage.name)
+        return self.stages[index - 1].folder / WEIGHTS if index else stage.cfg.get("load_from")
 
     def _superseded(self, stages: list[Stage]) -> list[Path]:
         return superseded_work(self.work_dir, stages, bool(self.cfg.get("resume")), self.overwrite)
 
-    def _run_stage(self, stage: Stage, weights: str | Path | None) -> dict[str, Any]:
+    def _run_stage(self, stage: Stage) -> dict[str, Any]:
         """Train and score a stage, as far as that has not been done. Returns its record."""
         record, tested = self._record_so_far(stage), "test_dataloader" in stage.cfg
-        if record.get("done") and not record["smoke"] and (stage.folder / WEIGHTS).exists():
+        if _is_done(stage, record):
             print(f"Stage {stage.name} is already done in {stage.folder}.", file=sys.stderr)
             if record.get("test_fingerprint") == stage.test_fingerprint:
                 return record
@@ -137,7 +177,7 @@ class StagedRunner:
             if record.get("smoke") and is_main_process():
                 run_files().remove_own(stage.folder)
             with self._claiming_smoke_files(stage.folder):
-                record, runner = self._trained(stage, weights)
+                record, runner = self._trained(stage)
                 metrics = runner.test_loop.run() if tested else {}
                 close_log(runner)
         record |= dict(fingerprint=stage.fingerprint, test_fingerprint=stage.test_fingerprint, metrics=metrics)
@@ -159,20 +199,21 @@ class StagedRunner:
         # Another run may have come first since the last look.
         if is_main_process() and (taken := self._superseded(self.stages)):
             raise InputError(f"Another run has written {taken[0]} meanwhile. Choose another --work-dir.")
-        shared = [read_record(stage.folder / RECORD) if is_main_process() else {}]
-        broadcast_object_list(shared)
-        return {key: value for key, value in shared[0].items() if key != "format_version"}
+        return _shared_record(stage)
 
     def _rescored(self, stage: Stage) -> dict[str, float]:
         cfg = Config(dict(stage.cfg, work_dir=str(stage.folder), load_from=str(stage.folder / WEIGHTS)))
         cfg.device = str(self.device)
         return StagedRunner(cfg, self.quiet).test()
 
-    def _trained(self, stage: Stage, weights: str | Path | None) -> tuple[dict[str, Any], Runner]:
+    def _trained(self, stage: Stage) -> tuple[dict[str, Any], Runner]:
         """Saves the weights and the record before any scoring, so that a fault there loses no training."""
         record: dict[str, Any] = dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False)
+        pieces = dict(micro_batches=self.micro_batches[stage.name]) if self.micro_batches[stage.name] != 1 else {}
+        record |= pieces
         _save_record(record, stage)
-        start, runner = time.monotonic(), self._runner(stage, weights)
+        start = time.monotonic()
+        runner = training_runner(stage.cfg | pieces, stage.folder, stage.name, self._start_of(stage), self.quiet)
         with preemptible(runner, stage.name):
             runner.train()
             if is_main_process():
@@ -185,25 +226,16 @@ class StagedRunner:
             _save_record(record, stage)
         return record, runner
 
-    def _runner(self, stage: Stage, weights: str | Path | None) -> Runner:
-        checkpoints = checkpoints_in(stage.folder)
-        resuming = dict(resume=True, load_from=str(checkpoints[-1])) if checkpoints else {}
-        plain = with_workers_ignoring_signals(_without_start(stage.cfg)) | resuming
-        runner = build_runner(plain, stage.folder, stage.name, self.quiet)
-        if check_hooks := getattr(model_of(runner), "check_hooks", None):
-            check_hooks(runner.hooks)
-        if weights and not resuming:
-            runner.register_hook(StartFrom(weights), "HIGHEST")
-        if stage.cfg.get("micro_batches", 1) != 1:
-            runner.register_hook(MicroBatchHook(stage.cfg["micro_batches"]))
-        runner.register_hook(DivergenceHook())
-        runner.register_hook(SameBuffersHook())
-        return runner
+
+def _is_done(stage: Stage, record: dict[str, Any]) -> bool:
+    return bool(record.get("done")) and not record["smoke"] and (stage.folder / WEIGHTS).exists()
 
 
-def _without_start(plain: dict[str, Any]) -> dict[str, Any]:
-    """Without ``load_from``, which the Runner would load leniently."""
-    return {key: value for key, value in plain.items() if key != "load_from"}
+def _shared_record(stage: Stage) -> dict[str, Any]:
+    """Return the stage's record as the first rank reads it."""
+    shared = [read_record(stage.folder / RECORD) if is_main_process() else {}]
+    broadcast_object_list(shared)
+    return {key: value for key, value in shared[0].items() if key != "format_version"}
 
 
 def _save_record(record: dict[str, Any], stage: Stage) -> None:

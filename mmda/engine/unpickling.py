@@ -47,6 +47,8 @@ def load_plain(source: str | os.PathLike | IO[bytes], map_location: Any = "cpu",
                     file, map_location, restricted_pickle(file, dict.fromkeys(_LOG_HISTORY, _Discarded))
                 )
         except Exception as error:  # A damaged pickle can fail in any way.
+            if isinstance(error, torch.cuda.OutOfMemoryError):
+                raise
             raise InputError(f"{source} is damaged, or holds more than tensors and plain data.") from error
     return dict(content, message_hub=EMPTY_LOG) if isinstance(content, dict) and "message_hub" in content else content
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from mmda.ops.transfer import in_float64
+
 _BANDWIDTHS = (0.25, 0.5, 1, 2, 4)
 
 
@@ -24,7 +26,7 @@ def squared_mmd(first: Tensor, second: Tensor) -> Tensor:
 
 def a_distance(first: Tensor, second: Tensor, folds: int = 5) -> float:
     """CCTF Eq. 10, ``2 (1 - 2 error)``, for the cross-validated error of a ridge classifier; never below 0."""
-    features = torch.cat([first, second]).double()
+    features = in_float64(torch.cat([first, second]))
     features = (features - features.mean(0)) / features.std(0).clamp(min=1e-6)
     signs = torch.cat([torch.ones(len(first)), -torch.ones(len(second))]).to(features)
     fold = torch.cat([torch.arange(len(first)), torch.arange(len(second))]) % folds

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from mmda.ops.transfer import float64_device, in_float64
+
 
 def fourier_mix(source: Tensor, target: Tensor, beta: float) -> Tensor:
     """Give ``source`` the amplitudes of ``target`` at frequencies ``|a| <= floor(beta H)``, ``|b| <= floor(beta W)``.
@@ -28,10 +30,10 @@ def fourier_mix(source: Tensor, target: Tensor, beta: float) -> Tensor:
         raise ValueError(f"beta must be between 0 and 1, not {beta}")
 
     height, width = source.shape[2:]
-    reach = math.floor(beta * height)
-    rows = torch.arange(-min(reach, (height - 1) // 2), min(reach, height // 2) + 1, device=source.device)
+    reach, device = math.floor(beta * height), float64_device(source.device)
+    rows = torch.arange(-min(reach, (height - 1) // 2), min(reach, height // 2) + 1, device=device)
     # Real images have mirrored spectra, so negative column frequencies are implied.
-    columns = torch.arange(min(math.floor(beta * width), width // 2) + 1, device=source.device)
+    columns = torch.arange(min(math.floor(beta * width), width // 2) + 1, device=device)
     dtype = torch.promote_types(source.dtype, torch.float32)
 
     with torch.autocast(source.device.type, enabled=False):
@@ -44,14 +46,14 @@ def fourier_mix(source: Tensor, target: Tensor, beta: float) -> Tensor:
 
         mirrored = (columns > 0) & (2 * columns < width)
         by_row = _waves(height, rows).conj() @ (change * (1 + mirrored))
-        mixed = _as_real(by_row, dtype) @ _as_real(_waves(width, columns), dtype).T
+        mixed = _as_real(by_row, pixels) @ _as_real(_waves(width, columns), pixels).T
         return mixed.add_(pixels).to(source.dtype)
 
 
 def _band(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Eq. 1 at the given frequencies, per pixel; zero for those that so small an image cannot hold."""
     height, width = images.shape[2:]
-    by_row = (images @ _as_real(_waves(width, columns), images.dtype)).double()
+    by_row = in_float64(images @ _as_real(_waves(width, columns), images))
     band = _waves(height, rows).T @ torch.view_as_complex(by_row.unflatten(-1, (-1, 2)))
     return band * ((2 * rows.abs() <= height)[:, None] & (2 * columns <= width)) / (height * width)
 
@@ -63,5 +65,5 @@ def _waves(length: int, frequencies: Tensor) -> Tensor:
     return torch.complex(angle.cos(), angle.sin())
 
 
-def _as_real(values: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.view_as_real(values).flatten(-2).to(dtype)
+def _as_real(values: Tensor, like: Tensor) -> Tensor:
+    return torch.view_as_real(values).flatten(-2).to(like.dtype).to(like.device)

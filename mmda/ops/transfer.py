@@ -1,4 +1,4 @@
-"""Moving small values to a device without waiting for it."""
+"""Moving small values between the host and a device."""
 
 from typing import Any
 
@@ -9,3 +9,17 @@ from torch import Tensor
 def upload(values: Any, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """``values`` on the device of ``like``. ``like.new_tensor`` would first wait for all queued work."""
     return torch.as_tensor(values, dtype=dtype or like.dtype).to(like.device, non_blocking=True)
+
+
+def float64_device(device: torch.device) -> torch.device:
+    """Return ``device`` if it has float64, and otherwise the CPU. Apple's GPUs have none."""
+    try:
+        torch.empty(0, dtype=torch.float64, device=device)
+    except TypeError:
+        return torch.device("cpu")
+    return device
+
+
+def in_float64(values: Tensor) -> Tensor:
+    """Return ``values.double()``, on the CPU if their own device has no float64."""
+    return values.to(float64_device(values.device)).double()

@@ -32,7 +32,7 @@ def test_values_and_gradients_are_the_direct_convolutions(count, inputs, outputs
 )
 def test_a_cpu_with_avx2_takes_it_where_it_fits(precision, settings, taken, monkeypatch):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
-    monkeypatch.setattr("mmda.engine.precision.uses_bf16", lambda *_: False)
+    monkeypatch.setattr("mmda.engine.precision.fastest_precision", lambda _: "fp32")
     layer, images = nn.Conv2d(128, 128, **dict(kernel_size=3, padding=1) | settings), torch.randn(2, 128, 25, 30)
     images = images.contiguous(memory_format=torch.channels_last)
     with arithmetic(precision, images.device):
