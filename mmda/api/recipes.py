@@ -16,6 +16,7 @@ from mmda.data.checks import check_columns_taken
 from mmda.engine.checkpoints import read_weights, save_state
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.devices import choose_device
+from mmda.engine.plan import Stage
 from mmda.engine.ranks import first_rank_first, from_first_rank, torchrun_rank, torchrun_size
 from mmda.engine.stages import StagedRunner
 from mmda.engine.workdir import RECIPE, WEIGHTS, check_recipe, run_files, set_aside
@@ -90,27 +91,34 @@ def run_recipe(
     settings: Mapping[str, Any],
     options: TrainingOptions,
     describe: Sequence[Callable[[Path], dict[str, Any]]] = (),
+    revise: Callable[[Stage], Mapping[str, Any]] | None = None,
 ) -> Run:
-    """Write ``recipe.py`` from shipped ``bases`` and ``settings``, train it and write its report.
+    """Write ``recipe.py``, train it and write its report.
 
-    Each of ``describe`` takes the trained work directory, and returns facts to store with its model. Under
-    ``torchrun``, all ranks train, and the first does the rest while the others wait.
+    Under ``torchrun``, all ranks train, and the first does the rest while the others wait.
+
+    Args:
+        bases: Shipped configs, by their names under ``_base_``.
+        settings: The entries that the recipe lays over them.
+        options: The user's request.
+        describe: Each takes the trained work directory, and returns facts to store with its model.
+        revise: Takes the trained ``burn_in`` stage, if others follow it, and returns further settings for those.
+            They must not change the burn-in's fingerprint.
     """
-    entries = overlay(dict(_base_=[f"mmda::_base_/{base}.py" for base in bases], **settings), options.changes)
-    text = from_first_rank(config_text(dict(entries, data_root=options.root)))
-    cfg = parse_config(text)
-    switches = {name: True for name in ("resume", "overwrite", "smoke") if getattr(options, name)}
-    if torchrun_size() > 1:
-        cfg.launcher = "pytorch"
-    cfg.merge_from_dict(dict(switches, work_dir=str(options.work_dir), device=str(options.torch_device)))
-
-    runner, recipe = StagedRunner(cfg, quiet=True), Path(options.work_dir, RECIPE)
-    print(f"Stages: {', '.join(stage.name for stage in runner.stages)}. The config is {recipe}.", flush=True)
-    runner.clear_the_way()
-    if not torchrun_rank():
-        if recipe.exists() and not run_files().is_own(recipe):
-            set_aside(recipe.parent, [recipe])
-        run_files(options.overwrite).write(recipe, text)
+    recipe = Path(options.work_dir, RECIPE)
+    runner, text = _runner(bases, settings, options)
+    first, *later = runner.planned
+    print(f"Stages: {', '.join(stage.name for stage in runner.planned)}. The config is {recipe}.", flush=True)
+    if revise and later and first.name == "burn_in":
+        # Stored later stages were made with the revised settings, so they cannot be checked against these.
+        if not runner.is_trained(first):
+            _write_recipe(runner, text)
+            runner.train_first_stage()
+        with as_single_process():
+            changes = from_first_rank(None if torchrun_rank() else revise(first))
+        just_trained, (runner, text) = runner.just_trained, _runner(bases, overlay(settings, changes), options)
+        runner.just_trained = just_trained
+    _write_recipe(runner, text)
     results = runner.train()
     with first_rank_first(), as_single_process():
         if not torchrun_rank():
@@ -119,6 +127,27 @@ def run_recipe(
             print(summary(results))
             print(f"Report: {write_report(recipe.parent, options.overwrite)}")
     return Run(recipe.parent)
+
+
+def _runner(bases: Sequence[str], settings: Mapping[str, Any], options: TrainingOptions) -> tuple[StagedRunner, str]:
+    """Return the runner of a recipe, and the recipe's text."""
+    entries = overlay(dict(_base_=[f"mmda::_base_/{base}.py" for base in bases], **settings), options.changes)
+    text = from_first_rank(config_text(dict(entries, data_root=options.root)))
+    cfg = parse_config(text)
+    switches = {name: True for name in ("resume", "overwrite", "smoke") if getattr(options, name)}
+    cfg.merge_from_dict(dict(switches, work_dir=str(options.work_dir), device=str(options.torch_device)))
+    if torchrun_size() > 1:
+        cfg.launcher = "pytorch"
+    return StagedRunner(cfg, quiet=True), text
+
+
+def _write_recipe(runner: StagedRunner, text: str) -> None:
+    runner.clear_the_way()
+    if not torchrun_rank():
+        recipe = runner.work_dir / RECIPE
+        if recipe.exists() and not run_files().is_own(recipe):
+            set_aside(recipe.parent, [recipe])
+        run_files(runner.overwrite).write(recipe, text)
 
 
 def _store_facts(weights: Path, facts: Mapping[str, Any]) -> None:

@@ -61,6 +61,8 @@ class StagedRunner:
         self.cfg, self.quiet = cfg, quiet
         self.work_dir = Path(cfg.work_dir).absolute()
         self.smoke, self.overwrite = bool(cfg.get("smoke")), bool(cfg.get("overwrite"))
+        self.just_trained: set[str] = set()
+        """The fingerprints of stages that this same command has trained, which count as done even in a smoke run."""
         self.device = choose_device(cfg.get("device"))
         join_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}), self.device)
 
@@ -69,12 +71,32 @@ class StagedRunner:
         return cls(cfg)
 
     @cached_property
-    def stages(self) -> list[Stage]:
-        """Reading this checks the data and the work directory, and writes nothing."""
+    def planned(self) -> list[Stage]:
+        """The stages. Reading this checks the data, and writes nothing."""
         with runners_on(self.device):
-            stages = plan_stages(self.cfg)
-        self._superseded(stages)
-        return stages
+            return plan_stages(self.cfg)
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """The `planned` stages, after a check that the work directory may take them."""
+        self._superseded(self.planned)
+        return self.planned
+
+    def is_trained(self, stage: Stage) -> bool:
+        """Return True if the stage's folder holds its finished weights, whatever else the work directory holds."""
+        record = _shared_record(stage, with_version=True)
+        return self._is_done(stage, record) and stage.matches(record)
+
+    def train_first_stage(self) -> None:
+        """Train only the first stage, and leave its scoring to a later `train`."""
+        self.clear_the_way()
+        self.micro_batches, stage = self._fitting_micro_batches(), self.stages[0]
+        with self._working_on(stage):
+            if not self._is_done(stage, record := self._record_so_far(stage)):
+                self._remove_smoke_files(stage, record)
+                with self._claiming_smoke_files(stage.folder):
+                    close_log(self._trained(stage)[1])
+        self.just_trained.add(stage.fingerprint)
 
     def clear_the_way(self) -> None:
         """Set aside the earlier work that this run supersedes."""
@@ -92,9 +114,8 @@ class StagedRunner:
         records = {}
         for stage in self.stages:
             folder = os.path.relpath(stage.folder, self.work_dir)
-            with claimed(stage.folder), self._on_device(stage.cfg), self._explaining_out_of_memory(stage):
+            with self._working_on(stage):
                 records[stage.name] = dict(self._run_stage(stage), folder=folder)
-            release_memory()
         final = self.stages[-1]
         results = dict(
             mmda_version=__version__,
@@ -120,7 +141,9 @@ class StagedRunner:
                 raise InputError("The config has no test set.")
             runner = build_runner(without_start(plain), self.work_dir, "test", self.quiet)
             load_weights(model_of(runner), state, self.cfg.load_from)
-            return runner.test()
+            metrics = runner.test()
+        close_log(runner)
+        return metrics
 
     @contextmanager
     def _on_device(self, cfg: dict[str, Any]) -> Iterator[None]:
@@ -129,9 +152,11 @@ class StagedRunner:
             yield
 
     @contextmanager
-    def _explaining_out_of_memory(self, stage: Stage) -> Iterator[None]:
+    def _working_on(self, stage: Stage) -> Iterator[None]:
+        """Lock the stage's folder, explain a lack of memory, and free the stage's Runner at the end."""
         try:
-            yield
+            with claimed(stage.folder), self._on_device(stage.cfg):
+                yield
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -140,6 +165,15 @@ class StagedRunner:
                 f"--cfg-options micro_batches={2 * self.micro_batches[stage.name]}, which sends each batch through in "
                 "smaller pieces and keeps the work so far."
             ) from error
+        release_memory()
+
+    def _is_done(self, stage: Stage, record: dict[str, Any]) -> bool:
+        is_kept = not record.get("smoke") or stage.fingerprint in self.just_trained
+        return bool(record.get("done")) and is_kept and (stage.folder / WEIGHTS).exists()
+
+    def _remove_smoke_files(self, stage: Stage, record: dict[str, Any]) -> None:
+        if record.get("smoke") and is_main_process():
+            run_files().remove_own(stage.folder)
 
     def _fitting_micro_batches(self) -> dict[str, int]:
         """Return each stage's ``micro_batches``: the config's, or more if an accelerator's memory demands it."""
@@ -150,7 +184,7 @@ class StagedRunner:
             for stage in self.stages
         }
         parts |= {s.name: s.cfg["micro_batches"] for s in self.stages if s.cfg.get("micro_batches", 1) != 1}
-        pending = [stage for stage in self.stages if not _is_done(stage, records[stage.name])]
+        pending = [stage for stage in self.stages if not self._is_done(stage, records[stage.name])]
         if self.device.type == "cpu" or not pending:
             return parts
         with self._on_device(pending[0].cfg):
@@ -167,15 +201,16 @@ class StagedRunner:
     def _run_stage(self, stage: Stage) -> dict[str, Any]:
         """Train and score a stage, as far as that has not been done. Returns its record."""
         record, tested = self._record_so_far(stage), "test_dataloader" in stage.cfg
-        if _is_done(stage, record):
-            print(f"Stage {stage.name} is already done in {stage.folder}.", file=sys.stderr)
+        if self._is_done(stage, record):
+            if stage.fingerprint not in self.just_trained and is_main_process():
+                print(f"Stage {stage.name} is already done in {stage.folder}.", file=sys.stderr)
             if record.get("test_fingerprint") == stage.test_fingerprint:
                 return record
             # The test set has no part in the weights, so a finished stage may be scored on a new one.
-            metrics = self._rescored(stage) if tested else {}
+            with self._claiming_smoke_files(stage.folder):
+                metrics = self._rescored(stage) if tested else {}
         else:
-            if record.get("smoke") and is_main_process():
-                run_files().remove_own(stage.folder)
+            self._remove_smoke_files(stage, record)
             with self._claiming_smoke_files(stage.folder):
                 record, runner = self._trained(stage)
                 metrics = runner.test_loop.run() if tested else {}
@@ -227,15 +262,11 @@ class StagedRunner:
         return record, runner
 
 
-def _is_done(stage: Stage, record: dict[str, Any]) -> bool:
-    return bool(record.get("done")) and not record["smoke"] and (stage.folder / WEIGHTS).exists()
-
-
-def _shared_record(stage: Stage) -> dict[str, Any]:
+def _shared_record(stage: Stage, with_version: bool = False) -> dict[str, Any]:
     """Return the stage's record as the first rank reads it."""
     shared = [read_record(stage.folder / RECORD) if is_main_process() else {}]
     broadcast_object_list(shared)
-    return {key: value for key, value in shared[0].items() if key != "format_version"}
+    return {key: value for key, value in shared[0].items() if with_version or key != "format_version"}
 
 
 def _save_record(record: dict[str, Any], stage: Stage) -> None:

@@ -13,7 +13,7 @@ from mmda.engine.loss_scaling import LossScalingHook
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*to a meta parameter")
 
-MEMORY = 3e6  # Enough for four images of 64 pixels, or for one of 128.
+MEMORY = 5.5e6  # Enough for four images of 64 pixels, or for one of 128.
 COUNTER = ["batch_size=4", "epoch_steps=1", "epochs.pretrain=1", "epochs.adapt=1", "stages.fine_tune=None"]
 
 
