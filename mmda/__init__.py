@@ -13,6 +13,8 @@ compat.install()
 _LAZY = dict(
     detect="api.detect",
     count="api.count",
+    evaluate="api.evaluate",
+    Evaluation="evaluation.result",
     Run="api.run",
     Predictor="deploy.predictor",
     InputError="errors",

@@ -1,4 +1,4 @@
-"""From a model and images to a file of predictions, and drawings of them."""
+"""From a model and images to files of predictions, and drawings of them. It imports neither torch nor mmengine."""
 
 import os
 from collections.abc import Sequence
@@ -7,14 +7,25 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from mmda.deploy.outputs import coco, drawing, tables
+from mmda.deploy.cuts import cuts_for
+from mmda.deploy.outputs import tables
+from mmda.deploy.outputs.drawing import LARGEST_DRAWING, drawn
+from mmda.deploy.outputs.formats import Output
+from mmda.deploy.outputs.images import NamedImages, check_apart
+from mmda.deploy.outputs.writing import LabelWriter, with_named_points
+from mmda.deploy.prediction import Prediction
 from mmda.deploy.predictor import Predictor
 from mmda.destinations import Destinations
 from mmda.errors import InputError
 
+_NO_INTERVALS = "--intervals needs a model from `count` with the recommended method."
+
 
 class Written(NamedTuple):
-    images: int
+    predictions: dict[str, Prediction]
+    """By their images' names. A detector's have the cuts that were applied."""
+    format: str
+    cuts_origin: str
     failures: list[str]
     """For each image that could not be read, its name and the cause."""
 
@@ -22,65 +33,86 @@ class Written(NamedTuple):
 def write_predictions(
     predictor: Predictor,
     images: Sequence[Path],
-    out: Path,
+    output: Output,
     *,
+    min_score: float | str | None = None,
+    points: Path | None = None,
     draw: Path | None = None,
     intervals: bool = False,
     overwrite: bool = False,
 ) -> Written:
-    """Write counts as CSV, and boxes as COCO or, for a ``.csv``, as a table.
+    """Write the predictions to ``output``. An unreadable image is left out, and does not stop the others.
 
-    An unreadable image is left out, and does not stop the others.
+    Args:
+        min_score: A cut for all classes, or ``"auto"`` for the model's own. Without it, a COCO file has every box, so
+            that AP can be computed from it, and all else follows the model's cuts.
+        points: A table for the counted points, or for the centres of the boxes.
+        draw: A folder for copies of the images with the predictions drawn in.
     """
+    is_detector = predictor.task == "detect"
+    if min_score is not None and not is_detector:
+        raise InputError("--min-score is for a detector, and this model is a counter.")
+    if intervals and is_detector:
+        raise InputError(_NO_INTERVALS)
     found = predictor.find(images)
     if not found.headers:
         found.raise_problems()
-    root = _common_folder(images, list(found.headers))
-    names = {path: Path(os.path.relpath(path, root)).as_posix() for path in found.headers}
+    named = NamedImages(predictor, found, predictor.items(found), _common_folder(images, list(found.headers)))
     inputs = [*(record.path for record in found.records), *map(str, predictor.files)]
-    table, drawings = (
-        Destinations("predict", overwrite, inputs, f"Choose another --{flag}") for flag in ("out", "draw")
+    labels, table, drawings = (
+        Destinations("predict", overwrite, inputs, f"Choose another --{flag}") for flag in ("out", "points", "draw")
     )
-    table.check(out)
+    drawing_paths = {name: draw / (name if "frame" in item else f"{name}.jpg") for name, item in named.items.items() if draw}
     if draw:
-        drawn = [draw / f"{name}.jpg" for name in names.values()]
-        _check_apart(draw, drawn, images, list(names))
-        drawings.check(*drawn)
+        check_apart("--draw", list(drawing_paths.values()), images, list(found.headers))
+        drawings.check(*drawing_paths.values())
+    if points:
+        if os.path.realpath(points) == os.path.realpath(output.path):
+            raise InputError("--points and --out must be different files.")
+        table.check(points)
 
-    predictions, failures = {}, list(found.problems)
-    items = {item["img_path"]: item for item in predictor.items(found)}
-    stream = predictor.stream(list(items.values()), on_error=lambda error: failures.append(str(error)))
-    for prediction in tqdm(stream, total=len(names), unit="image", disable=None):
-        if intervals and not prediction.interval:
-            raise InputError("--intervals needs a model from `count` with the recommended method.")
-        predictions[names[prediction.path]] = prediction._replace(count_map=None)
-        if draw:
-            pixels = predictor.read(items[prediction.path])
-            with drawings.writing(draw / f"{names[prediction.path]}.jpg") as partial:
-                drawing.drawn(prediction, pixels, predictor.classes).save(partial, "JPEG", quality=92)
+    def writer_for(has_points: bool) -> LabelWriter:
+        return LabelWriter(output.with_format(boxes=is_detector, points=has_points), named, labels, images)
+
+    writer = writer_for(has_points=True)
+    predictions: dict[str, Prediction] = {}
+    failures = list(found.problems)
+    stream = predictor.stream(list(named.items.values()), on_error=lambda error: failures.append(str(error)))
+    for prediction in tqdm(stream, total=len(named.items), unit="image", disable=None):
+        if not predictions and not is_detector:  # Only a prediction shows what a counter can give.
+            _check_counter(prediction, intervals, points)
+            writer = writer_for(prediction.points is not None)
+        predictions[named.name_of(prediction.path, prediction.frame)] = prediction._replace(count_map=None)
     if not predictions:
         raise InputError("\n  ".join(["No image could be read:", *failures]))
-    if predictor.task != "detect":
-        table.write(out, tables.counts_text(predictions, intervals))
-    elif out.suffix.lower() == ".csv":
-        table.write(out, tables.boxes_text(predictions))
-    else:
-        table.write(out, coco.coco_text(predictions, predictor.classes))
-    return Written(len(predictions), failures)
+
+    kept, origin = predictions, ""
+    if is_detector:
+        given = None if isinstance(min_score, str) else min_score
+        cuts, origin = cuts_for(list(predictions.values()), predictor.classes, predictor.facts, given)
+        predictions = {name: prediction._replace(cuts=cuts) for name, prediction in predictions.items()}
+        kept = {name: prediction._replace(detections=prediction.confident()) for name, prediction in predictions.items()}
+    has_every_box = min_score is None and writer.output.format == "coco" and not output.is_folder
+    writer.write(predictions if has_every_box else kept, intervals=intervals)
+    if points:
+        table.write(points, tables.points_text({name: with_named_points(one) for name, one in kept.items()}))
+    for name in kept if draw else ():
+        with drawings.writing(drawing_paths[name]) as partial:
+            drawn(kept[name], named.pixels(name, LARGEST_DRAWING), predictor.classes).save(partial, "JPEG", quality=92)
+    return Written(predictions, str(writer.output.format), origin, failures)
+
+
+def _check_counter(prediction: Prediction, intervals: bool, points: Path | None) -> None:
+    if intervals and not prediction.interval:
+        raise InputError(_NO_INTERVALS)
+    if points and prediction.points is None:
+        raise InputError(
+            "--points needs a counter that has learnt from points or boxes. This one learnt from totals alone, so it "
+            "cannot say where the objects are."
+        )
 
 
 def _common_folder(given: Sequence[Path], images: list[str]) -> str:
     """The folder that names start from: the one that was given, or the nearest that holds all that was."""
     folders = [path for path in given if path.is_dir()] + [os.path.dirname(image) for image in images]
     return os.path.commonpath(list(map(os.path.abspath, folders)))
-
-
-def _check_apart(draw: Path, drawn: list[Path], given: Sequence[Path], images: list[str]) -> None:
-    ours, theirs = (
-        {Path(parent).resolve() for parent in set(map(os.path.dirname, files))} for files in (drawn, images)
-    )
-    searched = [path.resolve() for path in given if path.is_dir()]
-    if ours & theirs or any(folder.is_relative_to(place) for folder in ours for place in searched):
-        raise InputError(
-            f"--draw {draw} must be outside the folder of images, or the drawings would be taken for images."
-        )

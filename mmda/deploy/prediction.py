@@ -1,6 +1,12 @@
 """What a model says about one image."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+USUAL_CUT = 0.5
+"""For a class that has no cut of its own."""
 
 
 class Detection(NamedTuple):
@@ -44,3 +50,26 @@ class Prediction(NamedTuple):
     """True if the image is unlike those that the counter was trained on. Its intervals are then wider."""
     frame: int | None = None
     """The number of a video's frame, from 0."""
+    cuts: Mapping[str, float] | None = None
+    """For each of a detector's classes, in the model's order, the score from which a box counts as an object."""
+
+    def confident(self, min_score: float | None = None) -> list[Detection]:
+        """The detections that reach their class's cut, or ``min_score`` if that is given."""
+        cuts, usual = (self.cuts or {}, USUAL_CUT) if min_score is None else ({}, min_score)
+        return [found for found in self.detections or () if found.score >= cuts.get(found.name, usual)]
+
+    def to_supervision(self, min_score: float | None = None) -> Any:
+        """The `confident` detections as ``supervision.Detections``. A counter's points become boxes of no size."""
+        import supervision
+
+        if self.detections is None and self.points is None:
+            raise ValueError("This counter learnt from totals alone, so it has no objects to convert.")
+        found = self.confident(min_score) + [Detection(name, 1, (x, y, x, y)) for name, x, y in self.points or ()]
+        names = [detection.name for detection in found]
+        classes = list(self.cuts or self.by_class or sorted(set(names)))
+        return supervision.Detections(
+            xyxy=np.array([detection.box for detection in found], np.float32).reshape(-1, 4),
+            confidence=np.array([detection.score for detection in found], np.float32),
+            class_id=np.array([classes.index(name) for name in names], int),
+            data=dict(class_name=np.array(names, str)),
+        )

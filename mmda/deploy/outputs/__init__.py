@@ -1,1 +1,1 @@
-"""Predictions as files and pictures."""
+"""Predictions as files and pictures. A writer takes predictions by the name that their image is to have in the file."""

@@ -1,0 +1,129 @@
+"""Pairing a detector's boxes with the true ones, by COCO's rules."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mmda.data.annotations import Box
+from mmda.deploy.prediction import Detection
+
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+FALSE, IGNORED = -1, -2
+
+
+def overlaps(found: Sequence[Detection], truth: Sequence[Box]) -> np.ndarray:
+    """``(D, G)`` IoUs. Against an ignored box, such as a crowd, it is the share of the detection that lies inside."""
+    ours = np.array([detection.box for detection in found], float).reshape(-1, 1, 4)
+    theirs = np.array([box[1:5] for box in truth], float).reshape(1, -1, 4)
+    shared = (np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2])).clip(0).prod(-1)
+    our_areas, their_areas = ((boxes[..., 2:] - boxes[..., :2]).prod(-1) for boxes in (ours, theirs))
+    unions = np.where([box.ignore for box in truth], our_areas, our_areas + their_areas - shared)
+    return shared / np.maximum(unions, 1e-12)
+
+
+def match(
+    found: Sequence[Detection], truth: Sequence[Box], thresholds: Sequence[float] | np.ndarray = (0.5,)
+) -> np.ndarray:
+    """``(D, T)``: at each IoU threshold, the position of each detection's true box, or `FALSE` or `IGNORED`.
+
+    ``found`` is best first. Each in turn takes the free box of its class that it overlaps most, so the pairs above any
+    score do not depend on the detections below it.
+    """
+    needed, pairs = np.asarray(thresholds)[:, None], np.full((len(found), len(thresholds)), FALSE)
+    if not found or not truth:
+        return pairs
+    is_same_class = np.array([detection.name for detection in found])[:, None] == np.array([box.name for box in truth])
+    ious, is_ignored = overlaps(found, truth) * is_same_class, np.array([box.ignore for box in truth])
+    is_free = np.tile(~is_ignored, (len(needed), 1))
+    for index in np.flatnonzero(ious.max(1) >= needed.min()):
+        near = np.flatnonzero(ious[index])[::-1]  # Of equal overlaps, pycocotools takes the last.
+        reaches = ious[index, near] >= needed
+        candidates = ious[index, near] * (reaches & is_free[:, near])
+        best, is_hit = near[candidates.argmax(1)], candidates.any(1)
+        pairs[index] = np.where(is_hit, best, np.where((reaches & is_ignored[near]).any(1), IGNORED, FALSE))
+        is_free[is_hit, best[is_hit]] = False
+    return pairs
+
+
+class Outcome(NamedTuple):
+    """One image's confident boxes and true objects, at an IoU of 0.5."""
+
+    right: list[Detection]
+    false: list[Detection]
+    missed: list[Box]
+
+    @classmethod
+    def of(cls, found: Sequence[Detection], truth: Sequence[Box]) -> "Outcome":
+        pairs = match(found, truth)[:, 0].tolist()
+        taken = set(pairs)
+        return cls(
+            [detection for detection, pair in zip(found, pairs, strict=True) if pair >= 0],
+            [detection for detection, pair in zip(found, pairs, strict=True) if pair == FALSE],
+            [box for index, box in enumerate(truth) if index not in taken and not box.ignore],
+        )
+
+    def confusions(self) -> list[tuple[str | None, str | None]]:
+        """A true and a predicted class for each object and box. ``None`` is the background.
+
+        A false box on a missed object of another class counts as one confusion of the two.
+        """
+        nameless = [found._replace(name="") for found in self.false], [box._replace(name="") for box in self.missed]
+        pairs = match(*nameless)[:, 0].tolist()
+        return [
+            *((found.name, found.name) for found in self.right),
+            *((self.missed[i].name if i >= 0 else None, box.name) for box, i in zip(self.false, pairs, strict=True)),
+            *((box.name, None) for index, box in enumerate(self.missed) if index not in pairs),
+        ]
+
+
+class Ranking(NamedTuple):
+    """One class's detections in a set of images, best first."""
+
+    scores: np.ndarray
+    images: np.ndarray
+    """The position of each detection's image."""
+    pairs: np.ndarray
+    """``(D, T)``, as `match` gives them."""
+    objects: np.ndarray
+    """The number of true objects in each image."""
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        found: Sequence[Sequence[Detection]],
+        truth: Sequence[Sequence[Box]],
+        thresholds: Sequence[float] | np.ndarray = (0.5,),
+        most: int | None = None,
+    ) -> "Ranking":
+        """Of each image's detections of the class ``name``, the best ``most`` take part."""
+        ours = [[detection for detection in image if detection.name == name][:most] for image in found]
+        theirs = [[box for box in image if box.name == name] for image in truth]
+        scores = np.array([detection.score for image in ours for detection in image])
+        images = np.repeat(np.arange(len(ours)), list(map(len, ours)))
+        pairs = np.concatenate([match(*image, thresholds) for image in zip(ours, theirs, strict=True)])
+        order = np.argsort(-scores, kind="stable")
+        objects = np.array([sum(not box.ignore for box in image) for image in theirs])
+        return cls(scores[order], images[order], pairs[order], objects)
+
+    def curves(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """``(T, D)`` recall and precision, down to each detection. An image counts ``weights`` times."""
+        weights = np.ones(len(self.objects)) if weights is None else weights
+        hits, false = ((flags.T * weights[self.images]).cumsum(1) for flags in (self.pairs >= 0, self.pairs == FALSE))
+        return hits / max(self.objects @ weights, 1), hits / np.maximum(hits + false, 1)
+
+    def average_precisions(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """``(T,)``: the mean, over 101 recalls, of the best precision at or beyond each. NaN with no true object."""
+        if not (self.objects.sum() if weights is None else self.objects @ weights):
+            return np.full(self.pairs.shape[1], np.nan)
+        recalls, precisions = self.curves(weights)
+        envelopes = np.maximum.accumulate(np.pad(precisions, ((0, 0), (0, 1)))[:, ::-1], 1)[:, ::-1]
+        steps = np.linspace(0, 1, 101)
+        return np.array([best[recall.searchsorted(steps)].mean() for recall, best in zip(recalls, envelopes, strict=True)])
+
+    def f1_at(self, cuts: np.ndarray) -> np.ndarray:
+        """At the first IoU threshold, for each of ``cuts``."""
+        passing = self.scores >= cuts[:, None]
+        hits, false = (passing @ flags.astype(float) for flags in (self.pairs[:, 0] >= 0, self.pairs[:, 0] == FALSE))
+        return 2 * hits / np.maximum(hits + false + self.objects.sum(), 1)
