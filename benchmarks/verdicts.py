@@ -3,9 +3,7 @@
 It reads the default runs that defaults.py left in WORK_DIR. The failing runs continue the burn-in of pbc -> bccd.
 """
 
-import argparse
 import json
-import time
 from pathlib import Path
 from typing import Any
 

@@ -16,6 +16,7 @@ from mmda.deploy.outputs.writing import LabelWriter, with_named_points
 from mmda.deploy.prediction import Prediction
 from mmda.deploy.predictor import Predictor
 from mmda.destinations import Destinations
+from mmda.engine.ranks import gathered, own_share, torchrun_rank
 from mmda.errors import InputError
 
 _NO_INTERVALS = "--intervals needs a model from `count` with the recommended method."
@@ -40,8 +41,10 @@ def write_predictions(
     draw: Path | None = None,
     intervals: bool = False,
     overwrite: bool = False,
-) -> Written:
+) -> Written | None:
     """Write the predictions to ``output``. An unreadable image is left out, and does not stop the others.
+
+    Under ``torchrun`` the ranks share the images. The first writes the files, and the others return ``None``.
 
     Args:
         min_score: A cut for all classes, or ``"auto"`` for the model's own. Without it, a COCO file has every box, so
@@ -62,7 +65,9 @@ def write_predictions(
     labels, table, drawings = (
         Destinations("predict", overwrite, inputs, f"Choose another --{flag}") for flag in ("out", "points", "draw")
     )
-    drawing_paths = {name: draw / (name if "frame" in item else f"{name}.jpg") for name, item in named.items.items() if draw}
+    drawing_paths = {
+        name: draw / (name if "frame" in item else f"{name}.jpg") for name, item in named.items.items() if draw
+    }
     if draw:
         check_apart("--draw", list(drawing_paths.values()), images, list(found.headers))
         drawings.check(*drawing_paths.values())
@@ -75,14 +80,18 @@ def write_predictions(
         return LabelWriter(output.with_format(boxes=is_detector, points=has_points), named, labels, images)
 
     writer = writer_for(has_points=True)
-    predictions: dict[str, Prediction] = {}
-    failures = list(found.problems)
-    stream = predictor.stream(list(named.items.values()), on_error=lambda error: failures.append(str(error)))
-    for prediction in tqdm(stream, total=len(named.items), unit="image", disable=None):
-        if not predictions and not is_detector:  # Only a prediction shows what a counter can give.
-            _check_counter(prediction, intervals, points)
-            writer = writer_for(prediction.points is not None)
-        predictions[named.name_of(prediction.path, prediction.frame)] = prediction._replace(count_map=None)
+    own: dict[str, Prediction] = {}
+    failures: list[str] = []
+    items = own_share(list(named.items.values()))
+    stream = predictor.stream(items, on_error=lambda error: failures.append(str(error)))
+    for prediction in tqdm(stream, total=len(items), unit="image", disable=True if torchrun_rank() else None):
+        if not own and not is_detector:  # Only a prediction shows what a counter can give.
+            _check_counter(prediction, output, intervals, points)
+        own[named.name_of(prediction.path, prediction.frame)] = prediction._replace(count_map=None)
+    if not (parts := gathered((own, failures))):
+        return None
+    predictions = {name: prediction for part, _ in parts for name, prediction in part.items()}
+    failures = [*found.problems, *(failure for _, part in parts for failure in part)]
     if not predictions:
         raise InputError("\n  ".join(["No image could be read:", *failures]))
 
@@ -91,7 +100,11 @@ def write_predictions(
         given = None if isinstance(min_score, str) else min_score
         cuts, origin = cuts_for(list(predictions.values()), predictor.classes, predictor.facts, given)
         predictions = {name: prediction._replace(cuts=cuts) for name, prediction in predictions.items()}
-        kept = {name: prediction._replace(detections=prediction.confident()) for name, prediction in predictions.items()}
+        kept = {
+            name: prediction._replace(detections=prediction.confident()) for name, prediction in predictions.items()
+        }
+    elif all(prediction.points is None for prediction in predictions.values()):
+        writer = writer_for(has_points=False)
     has_every_box = min_score is None and writer.output.format == "coco" and not output.is_folder
     writer.write(predictions if has_every_box else kept, intervals=intervals)
     if points:
@@ -102,7 +115,8 @@ def write_predictions(
     return Written(predictions, str(writer.output.format), origin, failures)
 
 
-def _check_counter(prediction: Prediction, intervals: bool, points: Path | None) -> None:
+def _check_counter(prediction: Prediction, output: Output, intervals: bool, points: Path | None) -> None:
+    output.with_format(boxes=False, points=prediction.points is not None)
     if intervals and not prediction.interval:
         raise InputError(_NO_INTERVALS)
     if points and prediction.points is None:

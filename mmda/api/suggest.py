@@ -30,4 +30,4 @@ def write_suggestions(
         raise InputError(f"--k must be between 1 and {len(paths)}, not {k}.")
     chosen = paths[representatives(imagenet_features(paths.tolist(), found.reader, pretrained), k)]
     names = [Path(os.path.relpath(os.path.realpath(path), out.resolve().parent)).as_posix() for path in chosen]
-    destination.write(out, table_text(["count"], [(name, [""]) for name in names]))
+    destination.write(out, table_text([dict(image=name, count="") for name in names]))

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mmda.cli import arguments, predicting
+from mmda.cli.detect import _renaming
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     predicting.add_cut_argument(parser, "the cut for precision, recall and F1 (default: auto, the model's own)")
-    arguments.add_class_map_argument(parser)
+    parser.add_argument("--class-map", nargs="+", action="extend", type=_renaming, metavar="NAME=NEW")
     predicting.add_predictor_arguments(parser)
-    arguments.add_reading_arguments(parser, with_cut=False)
+    group = arguments.add_pixel_arguments(parser)
+    group.add_argument("--orientation", choices=["upright", "raw"])
+    group.add_argument("--columns", nargs="+", action=arguments._Columns)
 
 
 def run(args: argparse.Namespace) -> None:

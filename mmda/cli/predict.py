@@ -40,7 +40,11 @@ def run(args: argparse.Namespace) -> None:
     from mmda.deploy.predictor import Predictor
 
     options = {key: vars(args)[key] for key in ("min_score", "points", "draw", "intervals", "overwrite")}
-    written = write_predictions(Predictor(args.model, **predicting.predictor_options(args)), args.images, output, **options)
+    written = write_predictions(
+        Predictor(args.model, **predicting.predictor_options(args)), args.images, output, **options
+    )
+    if not written:
+        return
     print(f"Wrote the predictions for {len(written.predictions)} image(s) to {args.out}, as {written.format}.")
     _summarise(written)
     if written.failures:

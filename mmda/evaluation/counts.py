@@ -53,7 +53,9 @@ def score_counts(
 
 def _columns(truth: Sequence[float], counted: Sequence[ClassCount]) -> np.ndarray:
     """``(4, N)``: the truth, the prediction, and its interval or NaN."""
-    columns = np.array([(true, n, *(interval or [np.nan] * 2)) for true, (n, interval) in zip(truth, counted, strict=True)]).T
+    columns = np.array(
+        [(true, n, *(interval or [np.nan] * 2)) for true, (n, interval) in zip(truth, counted, strict=True)]
+    ).T
     if np.all(columns[0] % 1 == 0):
         columns[1] = columns[1].round()
     return columns

@@ -120,7 +120,9 @@ class Ranking(NamedTuple):
         recalls, precisions = self.curves(weights)
         envelopes = np.maximum.accumulate(np.pad(precisions, ((0, 0), (0, 1)))[:, ::-1], 1)[:, ::-1]
         steps = np.linspace(0, 1, 101)
-        return np.array([best[recall.searchsorted(steps)].mean() for recall, best in zip(recalls, envelopes, strict=True)])
+        return np.array(
+            [best[recall.searchsorted(steps)].mean() for recall, best in zip(recalls, envelopes, strict=True)]
+        )
 
     def f1_at(self, cuts: np.ndarray) -> np.ndarray:
         """At the first IoU threshold, for each of ``cuts``."""

@@ -10,7 +10,8 @@ from typing import Any
 
 from mmengine.registry import DefaultScope
 
-from mmda.deploy.outputs.drawing import COLOURS, DRAWN_SCORE, drawn
+from mmda.deploy.outputs.drawing import COLOURS, drawn
+from mmda.deploy.outputs.images import shrunk_pixels
 from mmda.deploy.prediction import Prediction
 from mmda.deploy.predictor import Predictor
 from mmda.engine.checkpoints import read_weights
@@ -75,7 +76,8 @@ def _predictions(run: Path, folders: dict[str, Path], classes: list[str]) -> lis
     def picture(title: str, prediction: Prediction, image: dict) -> Picture:
         truth = f" (true count {image['gt_count']:g})" if "gt_count" in image else ""
         return Picture.of(
-            drawn(prediction, final.read(image), classes, 520), f"{Path(prediction.path).name}, {title}{truth}"
+            drawn(prediction, shrunk_pixels(final, image, 520), classes),
+            f"{Path(prediction.path).name}, {title}{truth}",
         )
 
     rows = [
@@ -84,7 +86,7 @@ def _predictions(run: Path, folders: dict[str, Path], classes: list[str]) -> lis
     ]
     legend = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(classes)}
     text = (
-        f"Boxes that score at least {DRAWN_SCORE}."
+        "Boxes that score at least 0.5."
         if is_detector
         else "The count is in the corner, with any 90% interval. Orange shows where it comes from."
     )

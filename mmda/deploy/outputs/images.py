@@ -70,4 +70,6 @@ def check_apart(flag: str, written: Sequence[Path], given: Sequence[Path], image
     )
     searched = [path.resolve() for path in given if path.is_dir()]
     if ours & theirs or any(folder.is_relative_to(place) for folder in ours for place in searched):
-        raise InputError(f"{flag} must be outside the folder of images, or its pictures would be taken for more images.")
+        raise InputError(
+            f"{flag} must be outside the folder of images, or its pictures would be taken for more images."
+        )
