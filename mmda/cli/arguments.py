@@ -67,13 +67,26 @@ def add_pixel_arguments(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
-def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+def add_reading_arguments(parser: argparse.ArgumentParser, with_cut: bool = True) -> None:
     group = add_pixel_arguments(parser)
     group.add_argument("--orientation", choices=["upright", "raw"], help="how EXIF-rotated images were labelled")
     group.add_argument(
         "--columns", nargs="+", action=_Columns, metavar="ROLE=HEADER", help="a table's headers, such as count=cells"
     )
-    group.add_argument("--min-score", type=float, metavar="S", help="the cut that makes labels of scored boxes")
+    if with_cut:
+        group.add_argument("--min-score", type=float, metavar="S", help="the cut that makes labels of scored boxes")
+
+
+def add_class_map_argument(parser: argparse.ArgumentParser) -> None:
+    text = "rename a class; NAME= leaves it out"
+    parser.add_argument("--class-map", nargs="+", action="extend", type=_renaming, metavar="NAME=NEW", help=text)
+
+
+def _renaming(text: str) -> tuple[str, str | None]:
+    name, equals, new_name = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NEW or NAME=")
+    return name, new_name or None
 
 
 class _Columns(argparse.Action):
