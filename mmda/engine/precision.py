@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from mmda.errors import InputError
+from mmda.ops.attention import attention
 from mmda.ops.winograd import conv3x3, repays_winograd
 from mmda.patching import replaced
 
@@ -22,7 +24,8 @@ def fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         generation = torch.cuda.get_device_capability(device)[0]
         return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
-    return "bf16" if device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)() else "fp32"
+    has_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return "bf16" if has_avx512 and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)() else "fp32"
 
 
 def arithmetic(precision: str, device: torch.device) -> AbstractContextManager:
@@ -35,6 +38,8 @@ def arithmetic(precision: str, device: torch.device) -> AbstractContextManager:
         raise InputError(f"precision must be 'auto', 'bf16', 'fp16' or 'fp32', not {precision!r}.")
     if precision == "auto" and fastest_precision(device) == "bf16":
         precision = "bf16"
+    if precision == "bf16" and device.type == "cpu":
+        return _bf16_on_cpu()
     if precision in _HALF_TYPES:
         return torch.autocast(device.type, dtype=_HALF_TYPES[precision])
     if precision == "auto" and device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2":
@@ -50,6 +55,22 @@ def without_tf32() -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.allow_tf32 = before
+
+
+@contextmanager
+def _bf16_on_cpu() -> Iterator[None]:
+    """Autocast, with a faster attention for frozen transformers. With a gradient, the fused one saves memory."""
+    fused = F.scaled_dot_product_attention
+
+    def faster(query: Tensor, key: Tensor, value: Tensor, *others: Any, **options: Any) -> Tensor:
+        is_plain = not others and all(not isinstance(option, Tensor) and not option for option in options.values())
+        fits = query.ndim == 4 and query.shape[:2] == key.shape[:2] == value.shape[:2] and value.dtype == torch.bfloat16
+        if is_plain and fits and key.numel() and not (query.requires_grad or key.requires_grad or value.requires_grad):
+            return attention(query, key, value)
+        return fused(query, key, value, *others, **options)
+
+    with torch.autocast("cpu", dtype=torch.bfloat16), replaced(F, "scaled_dot_product_attention", faster):
+        yield
 
 
 class _WinogradConvolutions(TorchFunctionMode):
