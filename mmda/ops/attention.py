@@ -1,6 +1,5 @@
 """Attention as two matrix products. In bf16 on a CPU, torch's fused kernel is no faster than it is in fp32."""
 
-import torch
 from torch import Tensor
 
 _SCORES = 2**20
