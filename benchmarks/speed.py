@@ -10,6 +10,7 @@ import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,9 @@ from workloads import WORKLOADS, mmda_config, stock_config, write_images
 
 from mmda.detection.step import extract
 from mmda.engine.config import overlay
-from mmda.engine.divergence import DivergenceHook
 from mmda.engine.precision import arithmetic
 from mmda.engine.runners import build_runner
+from mmda.engine.training import training_runner
 
 ON_GPU = torch.cuda.is_available()
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -50,9 +51,10 @@ class Stopwatch(Hook):
         if batch_idx == 0:
             self.first_step_done = now()
         if batch_idx == warm_up:
-            self.start = now()
+            self.start, self.cpu_start = now(), time.process_time()
         if batch_idx == runner.max_iters - 1:
             self.step_ms = 1000 * (now() - self.start) / (batch_idx - warm_up)
+            self.step_cpu_ms = 1000 * (time.process_time() - self.cpu_start) / (batch_idx - warm_up)
 
 
 def variant_config(name: str, root: Path, args: argparse.Namespace) -> dict[str, Any]:
@@ -65,23 +67,28 @@ def variant_config(name: str, root: Path, args: argparse.Namespace) -> dict[str,
     return stock_config(cfg, root) if name == "stock" else cfg
 
 
-def measure(name: str, root: Path, args: argparse.Namespace) -> dict[str, float]:
+def timed_training(name: str, root: Path, args: argparse.Namespace) -> tuple[dict[str, float], Any]:
+    """Train one variant, and return its figures and its Runner."""
     start, stopwatch = now(), Stopwatch()
-    cfg = variant_config(name, root, args)
-    runner = build_runner(cfg, root / name, name, quiet=True)
+    build: Any = build_runner if name == "stock" else partial(training_runner, weights=None)
+    runner = build(variant_config(name, root, args), root / name, name, quiet=True)
     runner.register_hook(stopwatch)
-    if name != "stock":
-        runner.register_hook(DivergenceHook())  # As in every staged run.
     runner.train()
     peak = torch.cuda.max_memory_allocated() if ON_GPU else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    result = dict(step_ms=stopwatch.step_ms, start_up_s=stopwatch.first_step_done - start, peak_gb=peak / 1e9)
+    times = dict(step_ms=stopwatch.step_ms, step_cpu_ms=stopwatch.step_cpu_ms)
+    return dict(times, start_up_s=stopwatch.first_step_done - start, peak_gb=peak / 1e9), runner
 
+
+def measure(name: str, root: Path, args: argparse.Namespace) -> dict[str, float]:
+    result, runner = timed_training(name, root, args)
     loop, start = runner.test_loop, now()
     loop.run()
     result["test_ms_per_image"] = 1000 * (now() - start) / len(loop.dataloader.dataset)
     if name == "mean_teacher":
         result["floor_ms"] = floor_ms(runner)
-    return result | (profiled_counts(runner) if ON_GPU else simulated_counts(cfg, root / name))
+    if ON_GPU:
+        return result | profiled_counts(runner)
+    return result | simulated_counts(variant_config(name, root, args), root / name)
 
 
 def floor_ms(runner: Any) -> float:
@@ -161,6 +168,7 @@ def main() -> None:
         stock, ours = results["stock"], results["mean_teacher"]
         ratios = dict(
             speedup=stock["step_ms"] / ours["step_ms"],
+            speedup_in_cpu_time=stock["step_cpu_ms"] / ours["step_cpu_ms"],
             speedup_fp32=stock["step_ms"] / results["mean_teacher_fp32"]["step_ms"],
             cctf_cost=results["cctf"]["step_ms"] / ours["step_ms"],
             test_speedup=stock["test_ms_per_image"] / ours["test_ms_per_image"],
