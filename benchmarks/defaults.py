@@ -72,7 +72,7 @@ def coco_scores(predictor: Any, labels: Path) -> dict[str, float]:
         if not results:
             return dict(AP50=0, AP=0)
         evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
-        evaluation.params.maxDets = [1, 100, 1000]
+        evaluation.params.maxDets, evaluation.params.areaRng = [100_000], evaluation.params.areaRng[:1]
         evaluation.evaluate()
         evaluation.accumulate()
     precision = np.ma.masked_less(evaluation.eval["precision"][:, :, :, 0, -1], 0)

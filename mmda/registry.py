@@ -20,12 +20,12 @@ def _child(parent: Registry, *locations: str) -> Registry:
     return Registry(parent.name, parent=parent, scope="mmda", locations=[*parent._locations, *locations])
 
 
-DATASETS = _child(mmdet.DATASETS, "mmda.data.datasets", "mmda.data.pair")
+DATASETS = _child(mmdet.DATASETS, "mmda.data.datasets", "mmda.data.pair", "mmda.data.tiled")
 DATA_SAMPLERS = _child(mmdet.DATA_SAMPLERS, "mmda.data.sampler")
 EVALUATOR = _child(mmdet.EVALUATOR)
 HOOKS = _child(mmdet.HOOKS, "mmda.engine.hooks", "mmda.engine.resume", *_TASKS)
 LOG_PROCESSORS = _child(mmdet.LOG_PROCESSORS)
-LOOPS = _child(mmdet.LOOPS, "mmda.counting")
+LOOPS = _child(mmdet.LOOPS, "mmda.counting", "mmda.deploy.test_loop")
 METRICS = _child(mmdet.METRICS, *_TASKS)
 MODELS = _child(mmdet.MODELS, "mmda.data.views", *_TASKS)
 MODEL_WRAPPERS = _child(mmdet.MODEL_WRAPPERS)

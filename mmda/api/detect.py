@@ -1,29 +1,27 @@
 """``mmda.detect``."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from mmda.api.detection_methods import check_request, method_settings
+from mmda.api.detection_methods import check_request
+from mmda.api.detection_plan import DetectionPlan
+from mmda.api.frames import with_sampled_frames
 from mmda.api.reading import image_kinds, shared_images
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
-from mmda.api.start import StartingModel
-from mmda.data import formats
 from mmda.data.annotations import Annotations
 from mmda.data.checks import match_classes
 from mmda.deploy.loading import load_trained
+from mmda.deploy.predictor import check_zoom
 from mmda.deploy.trained import Trained
-from mmda.detection import sizing
-from mmda.engine.config import overlay
-from mmda.engine.workdir import RECIPE
+from mmda.engine.ranks import first_rank_first
+from mmda.engine.workdir import check_recipe
 from mmda.errors import InputError
 from mmda.files import Paths
-from mmda.methods import DETECTION_NETWORKS
 
 
 def detect(
@@ -39,13 +37,16 @@ def detect(
     network: str | None = None,
     class_map: Mapping[str, str | None] | Iterable[tuple[str, str | None]] = (),
     pseudo_labels: str | os.PathLike | None = None,
+    public_detector: str | os.PathLike | None = None,
+    zoom: float | None = None,
+    budget: float | None = None,
     **options: Any,
 ) -> Run:
     """Adapt a detector to a new domain. It needs ``source``, ``model`` or ``labels`` to learn the classes from.
 
     Args:
         source: Boxes in the old domain, in any format. Each dataset may be a list of paths.
-        target: Unlabelled images of the new domain: a folder or a glob.
+        target: Unlabelled images of the new domain: a folder, a glob or a video.
         model: A detector to start from: a run, an export, an mmdet config, or a Hugging Face repository or folder.
         checkpoint: The weights of that mmdet config, if they are not beside it.
         classes: The classes to detect. By default those of the labelled data, and without any, the model's.
@@ -55,17 +56,25 @@ def detect(
         network: One of `DETECTION_NETWORKS`, for a run with no ``model``.
         class_map: New names for classes of the labelled data. ``None`` leaves a class out.
         pseudo_labels: A COCO file of a stronger model's scored boxes for ``target``, in place of the teacher's.
+        public_detector: A second teacher for the classes that it knows, or ``"none"``. By default DETR, from COCO.
+        zoom: How many times to enlarge the new domain's images for the network. By default it is found from them.
+        budget: About how many minutes to train for.
         options: ``work_dir``, and any other field of `TrainingOptions`.
     """
     request = TrainingOptions(**options)
     check_request(method, network, model=model, source=source, target=target, labels=labels, pseudo=pseudo_labels)
+    check_zoom(zoom)
+    if budget is not None and not 0 < budget < math.inf:
+        raise InputError("--budget must be a positive number of minutes.")
     if checkpoint and not model:
         raise InputError("--checkpoint is the weights of an mmdet config, so it needs --model.")
-    trained = load_trained(model, checkpoint) if model else None
-    if trained:
-        if any(file.parent.resolve() == Path(request.work_dir).resolve() for file in trained.files):
-            raise InputError(f"{request.work_dir} holds --model. Choose another --work-dir.")
-        request = _following(trained, target or labels, request)
+    trained, work_dir = load_trained(model, checkpoint) if model else None, Path(request.work_dir)
+    if trained and any(file.parent.resolve() == work_dir.resolve() for file in trained.files):
+        raise InputError(f"{request.work_dir} holds --model. Choose another --work-dir.")
+    check_recipe(work_dir, request.overwrite)
+    with first_rank_first():
+        target = with_sampled_frames(target, request.root, work_dir)
+    request = _following(trained, target or labels, request) if trained else request
     datasets = request.datasets(source, target, labels, val, new=target or labels)
     read = request.read(datasets)
     if {"labels", "test"} <= read.keys() and (shared := shared_images(read["labels"], read["test"])):
@@ -79,28 +88,14 @@ def detect(
     if renames:
         settings["labelled"] = dict(class_map=list(renames.items()))
 
-    start = None
-    if trained:
-        images = read.get("target") or read.get("labels") or read["source"]
-        start = StartingModel(
-            _sized(trained, request), settings["classes"], images, Path(request.work_dir), request.smoke
-        )
-    teaches_itself = start and not source and not pseudo_labels and method == "recommended" and not labels
-    if pseudo_labels or teaches_itself:
-        datasets["model_labelled"] = _model_labelled(pseudo_labels, start, read["target"], request)
-
-    # The source alone sets the sizes where there is one, so that a corrected label does not repeat the burn-in.
-    labelled = next((read[role].records for role in ("source", "labels") if role in read), [])
-    on_gpu = torch.cuda.is_available()
-    if start:
-        own = start.settings()
-        bases, sized = [], overlay(own, sizing.tuning_settings(own, labelled, on_gpu))
-    else:
-        network = network or _network_of_earlier_run(Path(request.work_dir))
-        base, sized = sizing.recipe_for(labelled, network, on_gpu)
-        bases = [base]
-    base, streams = method_settings(method, datasets, is_bounded=network != "resnet")
-    return run_recipe([*bases, base, "runtime/detection_laptop"], overlay(overlay(settings, sized), streams), request)
+    plan = DetectionPlan(request, method, read, settings, zoom)
+    with first_rank_first():
+        plan.start_from(_sized(trained, request)) if trained else plan.start_afresh(network)
+        plan.label_target(pseudo_labels)
+    if not trained and not pseudo_labels:
+        plan.choose_public_detector(public_detector)
+    bases, settings = plan.recipe(budget)
+    return run_recipe(bases, settings, request, describe=[plan.describe], revise=plan.after_burn_in)
 
 
 def _classes(
@@ -140,31 +135,3 @@ def _sized(trained: Trained, request: TrainingOptions) -> Trained:
     if "image_scale" in request.changes and "Resize" in trained.steps:
         trained.steps["Resize"]["scale"] = tuple(request.changes["image_scale"])
     return trained
-
-
-def _model_labelled(
-    file: str | os.PathLike | None, start: StartingModel | None, target: Annotations, request: TrainingOptions
-) -> dict[str, Any]:
-    """The dataset of target images with a model's boxes: those of ``file``, or else the starting model's own."""
-    folders = [os.path.dirname(path) for path in target.headers]
-    root = Path(os.path.commonpath([target.origin, *folders] if target.origin.is_dir() else folders))
-    entry: dict[str, Any] = dict(_use_="labelled", type="mmda.ModelLabelledImages", path=str(root))
-    if file:
-        return dict(
-            entry, predictions=str(file), **({} if request.min_score is None else dict(min_score=request.min_score))
-        )
-    assert start
-    file = start.own_labels(root)
-    cut = sizing.label_cut(formats.read(file, "coco", images=str(root), pixels=request.pixels).records)
-    cut = 0.0 if request.smoke else cut if request.min_score is None else request.min_score
-    if cut is None:
-        raise InputError(
-            f"The model is sure of nothing in {root}, so it cannot teach itself. Label a few images, as --labels."
-        )
-    return dict(entry, predictions=str(file), min_score=cut, uncertain_above=cut / 2)
-
-
-def _network_of_earlier_run(work_dir: Path) -> str:
-    """A run goes on with the network that it began with."""
-    recipe = (work_dir / RECIPE).read_text() if (work_dir / RECIPE).is_file() else ""
-    return "resnet" if any(f"faster-rcnn_{name}.py" in recipe for name in ("r18", "r50-fpn")) else DETECTION_NETWORKS[0]

@@ -17,6 +17,8 @@ _WITHOUT_LABELS = dict(pair=dict(labels=None), model=dict(views=dict(labels=None
 _WITHOUT_BURN_IN = dict(stages=dict(burn_in=None))
 _LABELS_VIEW = dict(domain="labels", zoom=ZOOM, steps=dict(strong=dict(_use_="strong")))
 _WITH_LABELS = dict(pair=dict(labels=dict(_use_="datasets.labels")), model=dict(views=dict(labels=_LABELS_VIEW)))
+# Adaptation does not see the labels, so it too outlives a corrected box.
+_LABELS_LAST = dict(stages=dict(tune=reduce(overlay, [_WITH_LABELS, _WITHOUT_SOURCE, dict(selection=None)])))
 
 
 def check_request(method: str, network: str | None, **given: object) -> None:
@@ -50,11 +52,16 @@ def method_settings(method: str, datasets: Mapping[str, Any], is_bounded: bool) 
     changes: list[dict[str, Any]] = []
     if "model_labelled" in has:
         changes.append(dict(pair=dict(target=dict(_use_="datasets.model_labelled"))))
-    if "labels" in has:
+    if method == "recommended" and {"source", "labels"} <= has:
+        changes.append(_LABELS_LAST)
+    elif "labels" in has:
         changes.append(_WITH_LABELS)
     if "source" not in has:
         changes.append(_WITHOUT_SOURCE)
-    if {"source", "labels"} <= has:  # The burn-in is then the same with any labels, and outlives a corrected box.
+    if {
+        "source",
+        "labels",
+    } <= has and method != "recommended":  # The burn-in is then the same with any labels, and outlives a corrected box.
         changes.append(dict(stages=dict(burn_in=_WITHOUT_LABELS)))
     if method == "fine_tune":
         changes.append(dict(stages=dict(adapt=_WITHOUT_SOURCE)) if "source" in has else _WITHOUT_BURN_IN)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mmda.data import formats
-from mmda.data.annotations import Annotations, median_side
+from mmda.data.annotations import Annotations
 from mmda.errors import InputError
 from mmda.files import Paths, absolute_path, path_list
 
@@ -107,10 +107,3 @@ def shared_images(first: Annotations, second: Annotations) -> int:
 def _doubts(read: Mapping[str, Annotations]) -> Iterator[str]:
     if {"source", "test"} <= read.keys() and (shared := shared_images(read["source"], read["test"])):
         yield f"{shared} image(s) of --val are also in --source, so its scores will be too good."
-    if "source" in read and (target := read.get("labels") or read.get("target")):
-        sides = median_side(read["source"].records), median_side(target.records)
-        if max(sides) > 2.5 * min(sides):
-            yield (
-                f"The source's images are {sides[0]:.0f} px long and the target's {sides[1]:.0f} px, and both are "
-                "resized to one size. If the larger ones show a wider field, cut them into tiles first."
-            )

@@ -31,6 +31,10 @@ class SampleCache:
         """Workers that are spawned, not forked, cannot share the file, so their copy of the cache is ``None``."""
         return dict.get, ({}, None)
 
+    def wants(self, slot: int) -> bool:
+        """True if that sample is not kept yet, and there is ample room for more."""
+        return bool(not self.spans[slot, 1] and self.spans[:, 1].sum() < 0.9 * self.room)
+
     def get(self, slot: int, compute: Callable[[int], dict]) -> dict:
         with self.lock:
             start, size = self.spans[slot].tolist()

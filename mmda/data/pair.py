@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from itertools import accumulate
-
-from mmengine.dataset import BaseDataset
+from typing import Any
 
 from mmda.data.cache import SampleCache
 from mmda.data.sampler import Draw
+from mmda.data.tiled import TiledImages
 from mmda.data.transforms import Steps
 from mmda.errors import InputError
 from mmda.registry import DATASETS
 
-_IMAGE_KEYS = ("img_id", "img_path", "roi_path", "pixels")
+_IMAGE_KEYS = ("img_id", "img_path", "roi_path", "pixels", "rgb")
 
 NamedSteps = Mapping[str, dict | None]
 
@@ -45,9 +45,13 @@ class DomainPair:
         configs = {name: dict(cfg) for name, cfg in dict(source=source, target=target, labels=labels).items() if cfg}
         if not configs:
             raise InputError("A DomainPair needs a source, a target or labels.")
-        self.fixed = {name: Steps(**{**fixed, **cfg.pop("fixed", {})}) for name, cfg in configs.items()}
+        loading = {name: {**fixed, **cfg.pop("fixed", {})} for name, cfg in configs.items()}
         self.random = {name: Steps(**{**random, **cfg.pop("random", {})}) for name, cfg in configs.items()}
-        self.streams: dict[str, BaseDataset] = {name: DATASETS.build(cfg) for name, cfg in configs.items()}
+        self.streams: dict[str, Any] = {name: DATASETS.build(cfg) for name, cfg in configs.items()}
+        for name, stream in self.streams.items():
+            if isinstance(stream, TiledImages):
+                loading[name] = {key: stream.step_for_tiles(step) for key, step in loading[name].items()}
+        self.fixed = {name: Steps(**steps) for name, steps in loading.items()}
         self.labelled = [
             name for name, stream in self.streams.items() if name != "target" or getattr(stream, "is_predicted", False)
         ]
@@ -76,10 +80,15 @@ class DomainPair:
         return {key: {name: item[key] for name, item in packed.items()} for key in ("inputs", "data_samples")}
 
     def _sample(self, name: str, index: int) -> dict:
-        def load(_slot: int = 0) -> dict:
-            info = self.streams[name].get_data_info(index)
+        stream, first = self.streams[name], self.first_slots[name]
+
+        def load(slot: int) -> dict:
+            info = stream.get_data_info(slot - first)
             return self.fixed[name](info if name in self.labelled else {k: info[k] for k in _IMAGE_KEYS if k in info})
 
-        packed = self.random[name](self.cache.get(self.first_slots[name] + index, load) if self.cache else load())
+        if self.cache and isinstance(stream, TiledImages) and self.cache.wants(first + index):
+            for tile in stream.decoded_with(index):  # Otherwise a large image is decoded once for each of its tiles.
+                self.cache.get(first + tile, load)
+        packed = self.random[name](self.cache.get(first + index, load) if self.cache else load(first + index))
         packed["data_samples"].set_metainfo(dict(labelled=name in self.labelled))
         return packed

@@ -41,3 +41,9 @@ class LoadImage(BaseTransform):
         results["img"] = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR).astype(self.dtype, copy=False)
         results["img_shape"] = results["ori_shape"] = rgb.shape[:2]
         return results
+
+
+def without_resizing(step: dict) -> dict:
+    """``step``, unless it resizes images. Then one that records the same entries and leaves them at their size."""
+    is_resizing = step["type"].split(".")[-1] in ("Resize", "FixShapeResize")
+    return dict(type="Resize", scale_factor=1.0, keep_ratio=True) if is_resizing else step

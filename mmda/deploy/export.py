@@ -10,6 +10,7 @@ from typing import Any
 
 from mmda.compat.old_torch import HAS_ONNX_EXPORT
 from mmda.deploy.loading import EXPORTED_WEIGHTS, load_trained
+from mmda.deploy.onnx_network import ONNX
 from mmda.deploy.trained import Trained
 from mmda.destinations import Destinations
 from mmda.detection import TransformersDetector
@@ -19,7 +20,6 @@ from mmda.engine.workdir import CONFIG, WEIGHTS
 from mmda.errors import InputError
 from mmda.files import write_text
 
-ONNX = "model.onnx"
 _HUGGING_FACE_FILES = ("config.json", "preprocessor_config.json", EXPORTED_WEIGHTS)
 
 

@@ -43,7 +43,9 @@ def load_hugging_face(name: str) -> Trained:
     pipeline = [dict(type="mmda.LoadImage"), _resize(settings["size"], name), dict(type="PackDetInputs")]
     own, files = config.get(_OWN_ENTRY, {}), list(Path(name).glob("*"))
     stored = dict(pixels=own.get("pixels", {}), is_smoke=own.get("smoke", False), facts=own.get("facts", {}))
-    return Trained(network, "detect", model_cfg, pipeline, classes, files, **stored)
+    return Trained(
+        network=network, task="detect", model_cfg=model_cfg, pipeline=pipeline, classes=classes, files=files, **stored
+    )
 
 
 def _normalisation(processor: dict[str, Any]) -> dict[str, Any]:

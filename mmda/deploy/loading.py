@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +32,7 @@ def load_trained(model: str | os.PathLike, weights: str | os.PathLike | None = N
         trained = load_hugging_face(str(path))
     else:
         trained = _from_config(*_config_and_weights(path, Path(weights) if weights else None))
-    if trained.is_smoke:
-        print(f"Warning: {model} is only a smoke run, so its predictions mean nothing.", file=sys.stderr)
+    trained.warn_if_smoke(model)
     return trained
 
 
@@ -70,6 +68,11 @@ def _from_config(config: Path, weights: Path) -> Trained:
     ).to_dict()
     if "_use_" in repr(cfg.get("model")) or "model" not in cfg:
         raise InputError(f"{config} is not a plain config with a model. Name a run's work directory, or its {CONFIG}.")
+    return from_plain_config(cfg, weights, config)
+
+
+def from_plain_config(cfg: dict[str, Any], weights: Path, config: Path = Path(CONFIG)) -> Trained:
+    """``config`` is the file that ``cfg`` came from."""
     state, meta = read_weights(weights)
     model_cfg = cfg["model"]
     if "detector" in model_cfg:
@@ -86,8 +89,12 @@ def _from_config(config: Path, weights: Path) -> Trained:
     is_smoke = meta.get("smoke", read_record(config.with_name(RESULTS)).get("smoke", False))
     modules = path_list((cfg.get("custom_imports") or {}).get("imports"))
     imports = [name for name in map(str, modules) if name.partition(".")[0] != "mmda"]
-    pipeline, facts = _pipeline(cfg, config), meta.get("facts", {})
-    return Trained(network, task, model_cfg, pipeline, classes, [config, weights], pixels, is_smoke, imports, facts)
+    facts = {**meta.get("facts", {}), **(network.describe() if hasattr(network, "describe") else {})}
+    stored: dict[str, Any] = dict(
+        classes=classes or facts.get("classes", []), pixels=pixels, is_smoke=is_smoke, facts=facts
+    )
+    parts = dict(network=network, model_cfg=model_cfg, pipeline=_pipeline(cfg, config), imports=imports)
+    return Trained(task=task, files=[config, weights], **stored, **parts)
 
 
 def _test_dataset(cfg: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ A model of deep or multi-channel images takes their own values instead, ``(H, W,
 import json
 import logging
 import warnings
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from torchvision.ops import nms, roi_align
 
 from mmda.counting import ImageRegressor
 from mmda.data.images.intensity import colour_mix, to_rgb
+from mmda.deploy.description import Description
+from mmda.deploy.onnx_network import DESCRIPTION
 from mmda.deploy.trained import Trained
 from mmda.detection import BatchedFasterRCNN
 from mmda.detection.batched import roi, rpn
@@ -90,13 +93,15 @@ class _Detector(_Graph):
         torch._check(priors.shape[0] > 0)
 
         extractor, rois = roi_head.bbox_roi_extractor, F.pad(priors, (1, 0))
-        levels = extractor.map_roi_levels(rois, len(extractor.roi_layers)).view(-1, 1, 1, 1)
-        pooled = sum(
-            roi_align(maps, rois, layer.output_size, layer.spatial_scale, layer.sampling_ratio, layer.aligned)
-            * (levels == i)
-            for i, (layer, maps) in enumerate(zip(extractor.roi_layers, features, strict=False))
-        )
-        logits, deltas = roi_head.bbox_head(pooled)
+        levels = extractor.map_roi_levels(rois, len(extractor.roi_layers))
+        groups = [rois[levels == level] for level in range(len(extractor.roi_layers))]
+        pooled = [
+            roi_align(maps, group, layer.output_size, layer.spatial_scale, layer.sampling_ratio, layer.aligned)
+            for layer, maps, group in zip(extractor.roi_layers, features, groups, strict=False)
+        ]
+        priors = torch.cat(groups)[:, 1:]
+        torch._check(priors.shape[0] > 0)
+        logits, deltas = roi_head.bbox_head(torch.cat(pooled))
         boxes, scores = roi.class_boxes(roi_head.bbox_head, priors[None], logits, deltas, sizes)
         labels = torch.arange(scores.shape[2]).expand_as(scores)
         return _suppressed(boxes[0], scores.flatten(), labels.flatten(), roi_head.test_cfg.score_thr, roi_head.test_cfg)
@@ -137,6 +142,10 @@ def write_onnx(trained: Trained, path: Path) -> None:
         )
         assert program is not None
         facts = dict(classes=trained.classes, resize=trained.steps["Resize"], pixels=trained.pixels or {})
+        if not _ranges(trained) and trained.task == "detect":
+            described = {field.name: getattr(trained, field.name) for field in fields(Description)}
+            described |= dict(resize=trained.resize, most_boxes=trained.most_boxes)
+            facts[DESCRIPTION] = {key: value for key, value in described.items() if key != "files"}
         program.model.metadata_props.update({key: json.dumps(value) for key, value in facts.items()})
         for node in program.model.graph:
             node.metadata_props.clear()  # Stack traces, with this machine's paths.

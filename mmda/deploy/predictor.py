@@ -1,173 +1,151 @@
-"""``mmda.Predictor``."""
+"""``mmda.Predictor``. It imports torch only for a model that needs it."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from mmengine.dataset import Compose, pseudo_collate
-from mmengine.device import get_device
-from mmengine.registry import DefaultScope
 
-from mmda.data import formats
 from mmda.data.annotations import Annotations
-from mmda.data.appearance import same_size_groups
-from mmda.data.images import ImageReader
-from mmda.data.images.listing import some_of
-from mmda.data.images.version1 import read_as_version_1
-from mmda.deploy.loading import load_trained
+from mmda.data.images.arrays import InMemory
+from mmda.data.images.pictures import Picture
+from mmda.data.images.video import is_video
+from mmda.deploy.cuts import stored_cuts
+from mmda.deploy.description import Description
+from mmda.deploy.detections import ScaledDetector
+from mmda.deploy.inputs import Inputs, find_images, items_of  # noqa: F401
+from mmda.deploy.onnx_network import OnnxNetwork
 from mmda.deploy.prediction import Detection, Prediction
-from mmda.deploy.trained import Trained
-from mmda.engine.layout import channels_last
 from mmda.errors import InputError
-from mmda.files import Paths, path_list
+
+Images = str | os.PathLike | InMemory | Sequence[str | os.PathLike | InMemory]
+_LEAST_SCORE = 0.05
+_ZOOM_LIMITS = (0.001, 16)
 
 
 class Predictor:
-    """Runs a trained model on image files.
+    """Runs a trained model on images of any size.
 
     >>> for prediction in mmda.Predictor("runs/fog")("images/"):
     ...     print(prediction.path, prediction.detections)
+
+    On a CPU, an export runs through onnxruntime.
 
     Args:
         run: A work directory, an export, an mmdet config, or a Hugging Face repository or folder.
         weights: The checkpoint of an mmdet config, or other weights than a run's final ones.
         classes: Report only these of a detector's classes.
         pixels: ``channels``, ``planes`` or ``intensity_range``, in place of those that the model was trained with.
+        zoom: How many times to enlarge the images for the network. By default it is found from the images.
     """
 
     def __init__(
         self,
-        run: str | os.PathLike | Trained,
+        run: str | os.PathLike | Description,
         *,
         device: str | None = None,
         batch_size: int = 8,
         weights: str | os.PathLike | None = None,
         classes: Sequence[str] | None = None,
         pixels: Mapping[str, Any] | None = None,
+        zoom: float | None = None,
     ) -> None:
         if batch_size < 1:
             raise InputError("--batch-size must be at least 1.")
-        trained = run if isinstance(run, Trained) else load_trained(run, weights)
-        self.keeps_ratio = trained.steps.get("Resize", {}).get("keep_ratio", False)
-        self.task, self.files, self.facts = trained.task, trained.files, trained.facts
-        self.names = {label: trained.classes[label] for label in trained.labels_of(classes or trained.classes)}
+        check_zoom(zoom)
+        self.batch_size, self.zoom = batch_size, zoom
+        self.network, model = _opened(run, weights, device, batch_size)
+        self.task, self.files, self.facts = model.task, model.files, model.facts
+        self.names = {label: model.classes[label] for label in model.labels_of(classes or model.classes)}
         self.classes = list(self.names.values())
-        self.reads_as_version_1 = trained.pixels is None and not pixels
-        self.pixels = {**(trained.pixels or {}), **(pixels or {})}
-        if any(self.pixels.get(key) != (trained.pixels or {}).get(key) for key in ("channels", "intensity_range")):
-            self.pixels.pop("ranges", None)
-        try:
-            self.network = channels_last(trained.network).to(device or get_device())
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"Cannot use the device {device!r}: {error}") from None
-        self.batch_size = batch_size
-        with DefaultScope.overwrite_default_scope("mmda"):
-            self.pipeline = Compose(trained.pipeline)
+        self.cuts = stored_cuts(self.classes, self.facts) if self.task == "detect" else None
+        self.inputs = Inputs(model.pixels, pixels)
 
-    def __call__(self, images: Paths) -> list[Prediction]:
-        """Predict on an image file, a folder, a glob or a list of them. All files are checked first.
+    def __call__(self, images: Images, every: int = 1) -> list[Prediction]:
+        """Predict on an image or video file, a folder, a glob, an RGB array, a PIL image, or a list of them.
 
-        The predictions follow the order of the list, with one for each time that it names an image.
+        All files are checked first. The predictions follow the order of the list, with one for each time that it names
+        an image, and for one frame in ``every`` of a video.
         """
-        if not (paths := path_list(images)):
-            return []
-        found = self.find(paths)
-        found.raise_problems()
-        by_path = {prediction.path: prediction for prediction in self.stream(self.items(found))}
-        return [by_path[path] for path in found.listed]
+        given = [images] if isinstance(images, str | os.PathLike | InMemory) else list(images or ())
+        items: list[dict] = []
+        for kind, run in groupby(given, lambda image: "array" if isinstance(image, InMemory) else is_video(image)):
+            if kind == "array":
+                items += [dict(img_path="", array=image) for image in run]
+                continue
+            parts: list[Any] = list(run)
+            found = self.find(parts)
+            found.raise_problems()
+            by_path = {path: list(its) for path, its in groupby(self.items(found, every), lambda i: i["img_path"])}
+            items += chain.from_iterable(by_path[path] for path in found.listed or map(str, parts))
+        return list(self.stream(items))
 
-    def find(self, images: Paths) -> Annotations:
-        """List and check image files, and say on the terminal how they will be read."""
-        found = find_images(images, dict(planes=1) if self.reads_as_version_1 else self.pixels, self.reads_as_version_1)
-        if not self.reads_as_version_1 and (new := found.reader.ranges.keys() - self.pixels.get("ranges", {}).keys()):
-            _warn(f"The model has no intensity range for {' or '.join(new)} images, so it was fitted to these.")
-        return found
+    def find(self, images: Any) -> Annotations:
+        """List and check the images and videos of files, folders and globs."""
+        return self.inputs.find(images)
 
-    @staticmethod
-    def items(found: Annotations) -> list[dict]:
-        """What `stream` takes, for each readable image."""
-        pixels = found.reader.settings()
-        return [dict(img_path=path, pixels=pixels) for path in found.headers]
+    items = staticmethod(items_of)
 
-    def read(self, image: Mapping[str, Any]) -> np.ndarray:
-        """The ``(H, W, 3)`` uint8 RGB pixels of one of `items`, as the model gets them."""
-        if self.reads_as_version_1:
-            return read_as_version_1(image["img_path"])
-        return ImageReader(**image.get("pixels", self.pixels))(image["img_path"])
+    def picture(self, item: Mapping[str, Any]) -> Picture:
+        """One of `items`, as the model gets it."""
+        return self.inputs.picture(item)
+
+    def read(self, item: Mapping[str, Any]) -> np.ndarray:
+        """The ``(H, W, 3)`` uint8 RGB pixels of `picture`."""
+        return self.picture(item).whole()
 
     def stream(
-        self, images: Sequence[dict], on_error: Callable[[InputError], Any] | None = None
+        self, items: Sequence[dict], on_error: Callable[[InputError], Any] | None = None
     ) -> Iterator[Prediction]:
-        """``images`` are dicts with an ``img_path``. The next ones are decoded while the network runs.
+        """The predictions for `items`. With ``on_error``, an image that cannot be decoded is passed over."""
+        batches = self.inputs.batches(items, 4 * self.batch_size, on_error)
+        if self.task == "detect":
+            detector = self.detector()
+            for pictures in batches:
+                yield from map(self.prediction, pictures, detector(pictures))
+        else:
+            for pictures in batches:
+                yield from self._counted_whole(pictures)
 
-        With ``on_error``, an image that cannot be decoded is passed over, and the others go on.
-        """
-        step, out_of_range = 4 * self.batch_size, []
+    def detector(self) -> ScaledDetector:
+        return ScaledDetector(self.network, self.facts, self.zoom, self.batch_size)
 
-        def load(image: dict) -> dict | None:
-            try:
-                rgb = self.read(image)
-            except InputError as error:
-                if on_error is None:
-                    raise
-                on_error(error)
-                return None
-            if self.pixels.get("ranges") and _is_out_of_range(rgb):
-                out_of_range.append(image["img_path"])
-            return self.pipeline(dict(image, rgb=rgb))
-
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            loading = pool.map(load, images[:step])
-            for start in range(step, len(images) + step, step):
-                loaded, loading = list(filter(None, loading)), pool.map(load, images[start : start + step])
-                yield from self._predict(loaded)
-        if out_of_range:
-            _warn(
-                f"{len(out_of_range)} image(s) are all black or mostly white in the model's intensity range: "
-                f"{some_of(out_of_range)}. If they were exposed differently, give --intensity-range LOW HIGH."
-            )
-
-    @torch.inference_mode()
-    def _predict(self, loaded: list[dict]) -> list[Prediction]:
-        predictions: dict[int, Prediction] = {}
-        # Only images of one size share a batch, since padding would change the results.
-        for group in same_size_groups([item["inputs"] for item in loaded]):
-            for start in range(0, len(group), self.batch_size):
-                members = group[start : start + self.batch_size]
-                samples = self.network.test_step(pseudo_collate([loaded[i] for i in members]))
-                predictions |= dict(zip(members, map(self._prediction, samples), strict=True))
-        return [predictions[i] for i in range(len(loaded))]
-
-    def _prediction(self, sample: Any) -> Prediction:
-        size = sample.ori_shape[1], sample.ori_shape[0]
-        if self.task == "count":
-            cells = sample.pred_map.tolist() if "pred_map" in sample else None
-            return Prediction(sample.img_path, size, None, sample.pred_count, sample.get("pred_interval"), cells)
-        rows = zip(*(sample.pred_instances[key].tolist() for key in ("labels", "scores", "bboxes")), strict=True)
-        found = [
-            Detection(self.names[c], score, tuple(box)) for c, score, box in rows if c in self.names and score >= 0.05
+    def prediction(self, picture: Picture, found: np.ndarray) -> Prediction:
+        """That of a detector's boxes, given as in `mmda.deploy.found`."""
+        detections = [
+            Detection(self.names[label], score, (x1, y1, x2, y2))
+            for x1, y1, x2, y2, score, label in found[np.argsort(-found[:, 4], kind="stable")].tolist()
+            if label in self.names and score >= _LEAST_SCORE
         ]
-        return Prediction(sample.img_path, size, sorted(found, key=lambda detection: -detection.score))
+        return Prediction(picture.path, picture.size, detections, frame=picture.frame, cuts=self.cuts)
+
+    def _counted_whole(self, pictures: list[Picture]) -> Iterator[Prediction]:
+        """For the counters that take an image as a whole: those of the papers, and of format version 1."""
+        if self.zoom:
+            raise InputError("This counter resizes each image to one size, so it cannot follow --zoom.")
+        for picture, sample in zip(pictures, self.network.samples([p.whole() for p in pictures]), strict=True):
+            cells = sample.pred_map.tolist() if "pred_map" in sample else None
+            counted = sample.pred_count, sample.get("pred_interval"), cells
+            yield Prediction(picture.path, picture.size, None, *counted, frame=picture.frame)
 
 
-def find_images(images: Paths, pixels: Mapping[str, Any] | None = None, scaled_singly: bool = False) -> Annotations:
-    """List and check the images of files, folders and globs. What is skipped or adjusted is named on the terminal."""
-    found = formats.read([Path(path) for path in path_list(images)], "folder", pixels=pixels)
-    for note in found.notes:
-        if not (scaled_singly and "shown from" in note):
-            print(f"Note: {note}", file=sys.stderr)
-    return found
+def check_zoom(zoom: float | None) -> None:
+    if zoom is not None and not _ZOOM_LIMITS[0] <= zoom <= _ZOOM_LIMITS[1]:
+        raise InputError("--zoom must be between {} and {}.".format(*_ZOOM_LIMITS))
 
 
-def _is_out_of_range(rgb: np.ndarray) -> bool:
-    brightest = rgb[::4, ::4].max(2)
-    return not rgb.any() or bool(np.mean(brightest == 255) > 0.5)
+def _opened(
+    run: str | os.PathLike | Description, weights: str | os.PathLike | None, device: str | None, batch_size: int
+) -> tuple[Any, Description]:
+    is_folder = not isinstance(run, Description) and not weights
+    if is_folder and (onnx := OnnxNetwork.of_export(Path(os.fspath(run)).expanduser(), device)):
+        onnx.description.warn_if_smoke(run)
+        return onnx, onnx.description
 
+    from mmda.deploy.loading import load_trained
+    from mmda.deploy.torch_network import TorchNetwork
 
-def _warn(text: str) -> None:
-    print(f"Warning: {text}", file=sys.stderr)
+    trained: Any = run if isinstance(run, Description) else load_trained(run, weights)
+    return TorchNetwork(trained, device, batch_size), trained

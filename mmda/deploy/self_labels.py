@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from mmengine.dataset import pseudo_collate
 from tqdm import tqdm
 
-from mmda.deploy.prediction import Detection, Prediction
+from mmda.data.images.pictures import Picture
+from mmda.data.tiles import Region, cut_tiles
+from mmda.deploy.detections import ScaledDetector
+from mmda.deploy.found import LABEL, SCORE, moved
+from mmda.deploy.prediction import Prediction
 from mmda.deploy.predictor import Predictor
-from mmda.engine.precision import mixed_precision
 from mmda.ops.boxes import clip, mirrored
 from mmda.ops.fusion import fuse_views
 from mmda.ops.stability import Found, box_masses, stability_score
@@ -50,12 +51,13 @@ class InputChange(NamedTuple):
 
 def choose_change(predictor: Predictor, images: Sequence[dict]) -> InputChange:
     """The look, and then the scale, under which the model finds most boxes again in a second view. No label is read."""
-    probed = [images[i] for i in np.linspace(0, len(images) - 1, min(len(images), _PROBED_IMAGES)).round().astype(int)]
-    classes, masses = max(predictor.names) + 1, {}
+    spread = np.linspace(0, len(images) - 1, min(len(images), _PROBED_IMAGES)).round().astype(int)
+    detector, classes, masses = predictor.detector(), max(predictor.names) + 1, {}
+    probed = [_one_field(predictor.picture(images[i]), detector) for i in spread]
 
     def best_of(changes: list[InputChange]) -> InputChange:
         for change in (change for change in changes if change not in masses):
-            views = (_two_views(predictor, image, predictor.read(image), change) for image in probed)
+            views = (_two_views(predictor, detector, *field, change) for field in probed)
             masses[change] = torch.stack([box_masses(first, second, classes) for first, second in views]).sum(0)
         most = torch.stack([masses[change][0] for change in changes]).amax(0)
         scores = [stability_score(masses[change], most) for change in changes]
@@ -67,38 +69,48 @@ def choose_change(predictor: Predictor, images: Sequence[dict]) -> InputChange:
 
 def label_images(predictor: Predictor, images: Sequence[dict], change: InputChange) -> list[Prediction]:
     """The boxes of two views of each changed image, merged by `fuse_views`."""
-    predictions = []
+    predictions, detector = [], predictor.detector()
     for image in tqdm(images, desc="labelling", mininterval=1, disable=None):
-        rgb = predictor.read(image)
-        boxes, scores, labels = (part.tolist() for part in fuse_views(_two_views(predictor, image, rgb, change)))
-        found = [Detection(predictor.names[c], s, tuple(box)) for box, s, c in zip(boxes, scores, labels, strict=True)]
-        predictions.append(Prediction(image["img_path"], rgb.shape[1::-1], found))
+        picture = predictor.picture(image)
+        views = _two_views(predictor, detector, picture, detector.zoom_for(picture, [picture]), change)
+        predictions.append(predictor.prediction(picture, np.column_stack([part.numpy() for part in fuse_views(views)])))
     return predictions
 
 
-@torch.inference_mode()
-def _two_views(predictor: Predictor, image: dict, rgb: np.ndarray, change: InputChange) -> list[Found]:
+def _one_field(picture: Picture, detector: ScaledDetector) -> tuple[Picture, float | None]:
+    """A picture and its zoom, or the middle tile of one that needs tiles."""
+    if not (zoom := detector.zoom_for(picture, [picture])):
+        return picture, None
+    tiles = cut_tiles(picture.size_at(zoom), detector.tiled.tile, 0)
+    return Picture.of_array(picture.read(tiles[len(tiles) // 2].window, zoom)), 1
+
+
+def _two_views(
+    predictor: Predictor, detector: ScaledDetector, picture: Picture, zoom: float | None, change: InputChange
+) -> list[Found]:
     """What the model finds in the changed image and in a larger mirror image of it, both in the file's own pixels."""
-    rgb, network, views = LOOKS[change.look](rgb), predictor.network, []
-    dense = network.dense_parts() if hasattr(network, "dense_parts") else [network.backbone]
-    is_fixed = not predictor.keeps_ratio  # Models such as SSD and RT-DETR take only their own size.
-    with mixed_precision(dense, "auto", network.data_preprocessor.device):
-        for is_mirrored, scale in ((False, change.scale), (True, change.scale * _SECOND_VIEW_SCALE)):
-            packed = predictor.pipeline(dict(image, rgb=np.ascontiguousarray(rgb[:, ::-1]) if is_mirrored else rgb))
-            found = network.test_step(pseudo_collate([packed if is_fixed else _rescaled(packed, scale)]))[0]
-            found = found.pred_instances.cpu()
-            found.bboxes = clip(found.bboxes, torch.tensor(rgb.shape[1::-1]))
-            has_area = (found.bboxes[:, 2:] > found.bboxes[:, :2]).all(1)
-            found = found[has_area & torch.isin(found.labels, torch.tensor(list(predictor.names)))]
-            boxes = mirrored(found.bboxes, rgb.shape[1]) if is_mirrored else found.bboxes
-            views.append((boxes, found.scores, found.labels))
+    views, network = [], predictor.network
+    for is_mirrored, scale in ((False, change.scale), (True, change.scale * _SECOND_VIEW_SCALE)):
+        view = _changed(picture, LOOKS[change.look], is_mirrored)
+        if zoom:
+            found = detector.tiled(view, zoom * scale)
+        elif network.resize["keep_ratio"]:
+            rgb = view.whole(detector.finder.fit(picture) * scale)
+            found = moved(network.unscaled([rgb])[0], np.divide(picture.size, rgb.shape[1::-1]))
+        else:  # Models such as SSD and RT-DETR take only their own size.
+            (found,) = detector.at([view], [None])
+        found = torch.from_numpy(found[np.isin(found[:, LABEL], list(predictor.names))]).float()
+        boxes = clip(found[:, :4], torch.tensor(picture.size))
+        has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
+        boxes = mirrored(boxes, picture.size[0]) if is_mirrored else boxes
+        views.append((boxes[has_area], found[has_area, SCORE], found[has_area, LABEL].long()))
     return views
 
 
-def _rescaled(packed: dict, scale: float) -> dict:
-    sample, (_, height, width) = packed["data_samples"], packed["inputs"].shape
-    size = round(height * scale), round(width * scale)
-    factors = sample.scale_factor[0] * size[1] / width, sample.scale_factor[1] * size[0] / height
-    sample.set_metainfo(dict(img_shape=size, scale_factor=factors))
-    pixels = F.interpolate(packed["inputs"][None].float(), size, mode="bilinear", antialias=True)[0]
-    return dict(inputs=pixels, data_samples=sample)
+def _changed(picture: Picture, look: Callable[[np.ndarray], np.ndarray], is_mirrored: bool) -> Picture:
+    def decode(region: Region) -> np.ndarray:
+        (x1, y1, x2, y2), width = region, picture.size[0]
+        pixels = picture.decode((width - x2, y1, width - x1, y2))[:, ::-1] if is_mirrored else picture.decode(region)
+        return np.ascontiguousarray(look(pixels))
+
+    return Picture(picture.path, picture.size, decode)

@@ -1,6 +1,5 @@
 """A trained network, without what only training needs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,30 +8,20 @@ from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
 from torch import Tensor
 
+from mmda.deploy.description import Description
 from mmda.engine.checkpoints import load_weights
-from mmda.errors import InputError
 from mmda.registry import MODELS
 
 
-@dataclass
-class Trained:
+@dataclass(kw_only=True)
+class Trained(Description):
     network: Any
     """A detector or a regressor, in eval mode."""
-    task: str
-    """``"detect"`` or ``"count"``."""
     model_cfg: dict[str, Any]
     pipeline: list[dict]
     """Starts by loading an image and ends by packing it."""
-    classes: list[str]
-    files: list[Path]
-    """What it was loaded from."""
-    pixels: dict[str, Any] | None = field(default_factory=dict)
-    """The settings of its `ImageReader`. ``None`` for a model that was trained on the reading of format version 1."""
-    is_smoke: bool = False
     imports: list[str] = field(default_factory=list)
     """The modules that register its own parts."""
-    facts: dict[str, Any] = field(default_factory=dict)
-    """What was measured of it after training, such as its score cuts and its object scale, as plain JSON data."""
 
     @property
     def steps(self) -> dict[str, dict]:
@@ -40,16 +29,20 @@ class Trained:
         groups = (step.values() if step["type"].endswith("Steps") else [step] for step in self.pipeline)
         return {step["type"].split(".")[-1]: step for group in groups for step in group if isinstance(step, dict)}
 
-    def labels_of(self, names: Sequence[str]) -> list[int]:
-        """The labels of the classes with these names, in any letter case."""
-        if list(names) == self.classes:
-            return list(range(len(names)))
-        labels = {name.casefold(): label for label, name in reversed(list(enumerate(self.classes)))}
-        if unknown := [name for name in names if name.casefold() not in labels]:
-            raise InputError(
-                f"The model has no class {unknown[0]!r}. It has: {', '.join(dict.fromkeys(self.classes))}."
-            )
-        return [labels[name.casefold()] for name in names]
+    @property
+    def resize(self) -> dict[str, Any]:
+        """The ``scale`` and ``keep_ratio`` of its pipeline's resizing. Empty if it has none, or only a factor."""
+        step = self.steps.get("Resize") or self.steps.get("FixShapeResize") or {}
+        scale = step.get("scale") or (step.get("width") and (step["width"], step["height"]))
+        scale = (scale, scale) if isinstance(scale, int) else scale
+        return dict(scale=tuple(scale), keep_ratio=step.get("keep_ratio", False)) if scale else {}
+
+    @property
+    def most_boxes(self) -> int:
+        """How many boxes a detector can report for one image."""
+        test_cfg = self.model_cfg.get("test_cfg") or {}
+        limit = test_cfg.get("rcnn", test_cfg).get("max_per_img")
+        return limit or self.model_cfg.get("config", {}).get("num_queries", 100)
 
 
 def build_network(model_cfg: dict[str, Any], state: dict[str, Tensor] | None = None, origin: str | Path = "") -> Any:

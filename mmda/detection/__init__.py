@@ -2,6 +2,7 @@
 
 from mmda.detection.backbones import FoundationFusion, TimmPyramid
 from mmda.detection.batched.faster_rcnn import BatchedFasterRCNN
+from mmda.detection.budget import TimeBudgetHook
 from mmda.detection.crops import CropAroundObject
 from mmda.detection.detector import DomainAdaptiveDetector
 from mmda.detection.fcos import ConsistentFCOSHead
@@ -35,6 +36,7 @@ __all__ = [
     "SupervisedLoss",
     "TeacherEMAHook",
     "TeacherSelectionHook",
+    "TimeBudgetHook",
     "TimmPyramid",
     "TransformersDetector",
 ]

@@ -47,13 +47,13 @@ class DomainAdaptiveDetector(SemiBaseDetector):
             at the end of training; a dict builds a rule such as `AdaptiveThreshold`.
         uncertain_above: A teacher's box that scores more than this, but too little to be a label, is ignored instead
             of being trained as background.
+        second_teacher: The boxes of a model-labelled target join the teacher's, instead of taking their place.
         frozen_norm: Keep all batch-norm statistics as they are, as a model that was trained on large batches needs.
         teacher_norm: ``"student"`` keeps the teacher's batch-norm statistics the average of the student's;
             ``"target"`` makes them follow the target images that it labels.
         label_noise: The share of pseudo-labels that get a random class, to study robustness (CCTF Figure 7).
         pretrained: The backbone's ImageNet weights: a file or a Hugging Face repository.
-        precision: The dense layers' `arithmetic` in training: ``"auto"``, ``"bf16"``, or plain ``"fp32"`` as in
-            prediction.
+        precision: The dense layers' `arithmetic` in training: ``"auto"``, ``"bf16"``, ``"fp16"`` or ``"fp32"``.
         backbone: Has no effect. mmdet's ``init_detector`` needs this entry in every model's config.
     """
 
@@ -69,6 +69,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         views: Mapping[str, dict | None] | None = None,
         pseudo_threshold: float | Sequence[float] | dict = 0.8,
         uncertain_above: float | None = None,
+        second_teacher: bool = False,
         frozen_norm: bool = False,
         label_noise: float = 0.0,
         teacher_norm: str = "student",
@@ -88,6 +89,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         objectives = {**_supervised_objectives(views), **(objectives or {})}
         self.objectives = nn.ModuleDict({name: MODELS.build(cfg) for name, cfg in objectives.items() if cfg})
         self.label_noise, self.uncertain_above, self.frozen_norm = label_noise, uncertain_above, frozen_norm
+        self.second_teacher = second_teacher
         self.num_classes = count_classes(self.student)
         self.threshold = build_threshold(pseudo_threshold, self.num_classes)
         self.extract = extract

@@ -1,39 +1,55 @@
 """Choosing a detector, an image size and a schedule for a user's data. The rules read only the training labels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from mmda.data.annotations import Record, median_side
+from mmda.data.tiled import tiled_records
 from mmda.ops.histograms import otsu_split
 
 ZOOM = (0.55, 1.6)
 _BACKBONE_RATE_SHARE = 0.3
+_MOST_SHORTFALL = 1.25
+_MOST_CROWD = 330
+"""Proposals cost time in every step. Prediction splits an image that has more objects than the network can report."""
 _BINS = 50
 _CUT_LIMITS = (0.3, 0.7)
 
 
-def recipe_for(labelled: Sequence[Record], network: str, on_gpu: bool) -> tuple[str, dict[str, Any]]:
-    """The detector's base config, and the settings to lay over it and over the laptop schedule."""
-    longest = median_side(labelled)
+class Sizing(NamedTuple):
+    base: str
+    """The detector's base config."""
+    settings: dict[str, Any]
+    """To lay over it and over the laptop schedule."""
+    zoom: float | None
+    """At which to cut the labelled images into tiles, if their objects are too small for whole images."""
+
+
+def recipe_for(labelled: Sequence[Record], network: str, on_gpu: bool) -> Sizing:
+    longest, zoom = median_side(labelled), None
     # Large enough that nine boxes in ten are 16 pixels across, the smallest anchor, as far as the device allows.
     shares = [np.sqrt((b.x2 - b.x1) * (b.y2 - b.y1)) / max(r.size) for r in labelled if r.size for b in r.boxes]
     needed = min(16 / float(np.percentile(shares or [1], 10)), 1.5 * longest)
-    usual, most = (800, 1333) if on_gpu else (320, 800)
+    usual, most = (640, 1024) if on_gpu else (320, 800)
     side = 32 * round(np.clip(max(min(longest, usual), needed), 128, most) / 32)
+    if needed > _MOST_SHORTFALL * most and longest > most:
+        zoom = round(needed / longest, 3)
+        lengths = [max(b.x2 - b.x1, b.y2 - b.y1) for record in labelled for b in record.boxes]
+        side = 32 * round(np.clip(2 * zoom * np.percentile(lengths, 99), 1.6 * usual, most) / 32)
+        labelled = tiled_records(labelled, zoom, side) or labelled
 
     settings: dict[str, Any] = dict(image_scale=(side, side))
-    if (crowd := int(max(record.objects for record in labelled))) > 100:
+    if (crowd := min(int(max(record.objects for record in labelled)), _MOST_CROWD)) > 100:
         proposals = dict(nms_pre=max(3 * crowd, 1000), max_per_img=max(3 * crowd, 1000))
         test_cfg = dict(rpn=proposals, rcnn=dict(max_per_img=2 * crowd))
         settings["detector"] = dict(train_cfg=dict(rpn_proposal=proposals), test_cfg=test_cfg)
     if network == "resnet":
-        settings |= _resnet_schedule(len(labelled), on_gpu)
-        return f"detectors/faster-rcnn_{'r50-fpn' if on_gpu else 'r18'}", settings
+        return Sizing("detectors/faster-rcnn_r18", settings | _resnet_schedule(len(labelled), on_gpu), zoom)
     settings |= _short_schedule(len(labelled), on_gpu, rates=(1e-3, 4e-4))
-    return "detectors/faster-rcnn_r18-dinov2-s", settings | _crop(labelled, side, 640 if on_gpu else 352)
+    return Sizing("detectors/faster-rcnn_r18-dinov2-s", settings | _crop(labelled, side, 512 if on_gpu else 352), zoom)
 
 
 def _resnet_schedule(images: int, on_gpu: bool) -> dict[str, Any]:
@@ -46,9 +62,7 @@ def _resnet_schedule(images: int, on_gpu: bool) -> dict[str, Any]:
         stages=dict(burn_in=dict(train_cfg=dict(max_iters=iterations))),
     )
     if on_gpu:
-        gentle = dict(optimizer=dict(lr=1e-4))  # The larger network needs a lower rate.
-        settings |= dict(num_workers=8, optim_wrapper=gentle, default_hooks=dict(checkpoint=dict(interval=1000)))
-        settings["stages"]["burn_in"]["optim_wrapper"] = gentle
+        settings |= dict(num_workers=8, default_hooks=dict(checkpoint=dict(interval=1000)))
     return settings
 
 

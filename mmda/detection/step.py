@@ -15,7 +15,7 @@ from torch import Tensor
 from mmda.detection.ignored import has_ignored, with_ignored_blanked
 from mmda.engine.precision import arithmetic, to_fp32
 from mmda.errors import InputError
-from mmda.ops.boxes import clip, mostly_visible, overlaps_any, project_boxes
+from mmda.ops.boxes import clip, mostly_visible, overlaps_any, pairwise_iou, project_boxes
 from mmda.ops.transfer import upload
 from mmda.patching import replaced
 
@@ -92,11 +92,10 @@ class Step:
 
     @cached_property
     def pseudo_labels(self) -> PseudoLabels:
-        from_file = self.samples.get(WEAK) and self.samples[WEAK][0].get("labelled")
-        found = [sample.gt_instances for sample in self.samples[WEAK]] if from_file else self._teachers_boxes()
-        boxes, labels = (torch.cat([part[key] for part in found]) for key in ("bboxes", "labels"))
-        scores = boxes.new_ones(len(boxes)) if from_file else torch.cat([part.scores for part in found])
-        threshold = 0 if from_file else self.model.threshold(scores, labels)
+        found = self._candidates()
+        boxes, labels, scores, threshold = (
+            torch.cat([part[key] for part in found]) for key in ("bboxes", "labels", "scores", "cuts")
+        )
         images = upload(np.repeat(np.arange(len(found)), list(map(len, found))), labels)
 
         matrices = upload(self.weak_to_strong, boxes, torch.float32)[images]
@@ -129,11 +128,32 @@ class Step:
             sample.ignored_instances = InstanceData(bboxes=boxes, labels=boxes.new_zeros(len(boxes), dtype=torch.long))
         return samples
 
+    def _candidates(self) -> list[InstanceData]:
+        """Each weak view's boxes, with their ``scores`` and the ``cuts`` that make labels of them."""
+        samples = self.samples.get(WEAK)
+        if not samples or not samples[0].get("labelled"):
+            return self._teachers_boxes()
+        given = [_as_candidates(sample.gt_instances, score=1, cut=0) for sample in samples]
+        if not self.model.second_teacher:
+            return given
+        joined = []
+        for sample, theirs, ours in zip(samples, given, self._teachers_boxes(), strict=True):
+            is_new = (pairwise_iou(ours.bboxes.float(), theirs.bboxes) < 0.5).all(1)
+            unsure = _as_candidates(sample.ignored_instances, score=1, cut=1)
+            joined.append(InstanceData.cat([theirs, ours[is_new], unsure]))
+        return joined
+
     @torch.no_grad()
     def _teachers_boxes(self) -> list[InstanceData]:
         teacher = self.model.teacher
         with self._sharing_features(teacher, WEAK):
-            return [found.pred_instances for found in teacher.predict(self.inputs[WEAK], self.samples[WEAK], False)]
+            found = [found.pred_instances for found in teacher.predict(self.inputs[WEAK], self.samples[WEAK], False)]
+        scores, labels = (torch.cat([part[key] for part in found]) for key in ("scores", "labels"))
+        cuts = (torch.zeros_like(scores) + self.model.threshold(scores, labels)).split(list(map(len, found)))
+        return [
+            InstanceData(bboxes=part.bboxes, labels=part.labels, scores=part.scores, cuts=own)
+            for part, own in zip(found, cuts, strict=True)
+        ]
 
     @cached_property
     def weak_to_strong(self) -> np.ndarray:
@@ -151,6 +171,11 @@ class Step:
         classes = torch.arange(self.model.num_classes, device=labels.device)
         by_class = (labels[:, None] == classes).sum(0) / len(self.pseudo_labels.counts)
         return {"pseudo_boxes": by_class.sum(), **{f"pseudo_boxes.{i}": n for i, n in enumerate(by_class)}}
+
+
+def _as_candidates(given: InstanceData, score: float, cut: float) -> InstanceData:
+    scores, cuts = (given.bboxes.new_full((len(given),), value) for value in (score, cut))
+    return InstanceData(bboxes=given.bboxes, labels=given.labels, scores=scores, cuts=cuts)
 
 
 def extract(network: Any, images: Tensor) -> Features:

@@ -6,6 +6,7 @@ from torch import Tensor
 from mmda.ops.boxes import pairwise_iou, share_inside
 
 BACKGROUND, IGNORED = -1, -2
+_BAND = 2048
 
 
 def assign(
@@ -21,6 +22,9 @@ def assign(
     """
     # A few images at a time bound the memory, and on a CPU keep the work in its cache.
     budget = 2**20 if priors.device.type == "cpu" else 2**26
+    if priors.shape[1] * truth.shape[1] > 4 * budget:
+        images = zip(priors.expand(len(truth), -1, -1), usable, truth, strict=True)
+        return torch.stack([_assign_nearby(*image, positive, negative, rescue) for image in images])
     step = max(budget // (priors.shape[1] * truth.shape[1]), 1)
     matches = []
     for part in (slice(start, start + step) for start in range(0, len(truth), step)):
@@ -37,6 +41,44 @@ def assign(
             match = torch.where(last > 0, last - 1, match)
         matches.append(match.long())
     return torch.cat(matches).masked_fill_(~usable, IGNORED)
+
+
+def _assign_nearby(
+    priors: Tensor, usable: Tensor, truth: Tensor, positive: float, negative: float, rescue: float | None
+) -> Tensor:
+    """`assign` for one crowded image, from only the pairs whose IoU can matter. This waits for the device.
+
+    Anchors are listed row by row, so a run of them lies in a band of the image, and meets only the boxes there.
+    """
+    floor = min(negative, positive)
+    best, first = priors.new_zeros(len(priors)), torch.zeros_like(usable, dtype=torch.long)
+    tops, claims = truth.new_zeros(len(truth)), []
+    for start in range(0, len(priors), _BAND):
+        part = slice(start, start + _BAND)
+        band = priors[part]
+        meets = ((truth[:, :2] < band[:, 2:].amax(0)) & (truth[:, 2:] > band[:, :2].amin(0))).all(1)
+        # An IoU is at most the ratio of the areas, which rules out most boxes on the coarse levels.
+        areas, own = ((boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (band, truth))
+        ceiling = torch.minimum(own / areas.amin(), areas.amax() / own).clamp(max=1)
+        (near,) = (meets & (1.001 * ceiling >= tops.clamp(max=floor))).nonzero(as_tuple=True)
+        if not len(near):
+            continue
+        overlaps = pairwise_iou(truth[near], band).mul_(usable[part])
+        best[part] = overlaps.amax(0)
+        (matched,) = (best[part] >= positive).nonzero(as_tuple=True)
+        first[start + matched] = near[overlaps[:, matched].argmax(0)]
+        if rescue is not None:
+            peaks = overlaps.amax(1)
+            (rising,) = ((peaks >= tops[near]) & (peaks >= rescue) & (peaks > 0)).nonzero(as_tuple=True)
+            rows, columns = (overlaps[rising] == peaks[rising, None]).nonzero(as_tuple=True)
+            claims.append((near[rising][rows], start + columns, peaks[rising][rows]))
+            tops[near] = torch.maximum(tops[near], peaks)
+    match = torch.where(best >= positive, first, torch.where(best < negative, BACKGROUND, IGNORED))
+    if claims:
+        boxes, claimed, ious = (torch.cat(parts) for parts in zip(*claims, strict=True))
+        is_top = ious == tops[boxes]
+        match.scatter_reduce_(0, claimed[is_top], boxes[is_top], "amax", include_self=False)
+    return match.masked_fill_(~usable, IGNORED)
 
 
 def without_ignored(matches: Tensor, priors: Tensor, regions: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from mmda.deploy.features import imagenet_features
-from mmda.deploy.predictor import find_images
+from mmda.deploy.inputs import find_images
 from mmda.destinations import Destinations
 from mmda.errors import InputError
 from mmda.ops import a_distance, fourier_mix, squared_mmd

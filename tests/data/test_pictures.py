@@ -10,7 +10,7 @@ from PIL import Image
 
 from mmda.data.images import ImageReader, pictures, tiff
 from mmda.data.images.pictures import Picture
-from mmda.data.images.video import read_frames, size_and_length
+from mmda.data.images.video import FrameReader, size_and_length
 from mmda.data.tiles import cut_tiles
 from mmda.errors import InputError
 
@@ -107,8 +107,9 @@ def test_video_frames_are_numbered_rgb_and_whole(tmp_path):
         video.write(np.full((48, 64, 3), (0, 0, 4 * number), np.uint8))
     video.release()
     assert size_and_length(path) == ((64, 48), 60)
-    reds = {number: rgb[..., 0].mean() for number, rgb in read_frames(path, every=25)}
+    read = FrameReader()
+    reds = {number: read(str(path), number)[..., 0].mean() for number in (25, 50, 0)}
     assert reds == pytest.approx({0: 0, 25: 100, 50: 200}, abs=4)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(InputError, match="damaged video"):
-        list(read_frames(path))
+        size_and_length(path)

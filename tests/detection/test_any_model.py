@@ -83,7 +83,14 @@ def test_a_teachers_box_lands_on_its_object_and_is_learnt_from(name):
 @pytest.mark.parametrize("name", [name for name in MMDET if name.startswith(("retinanet", "yolox", "mask"))])
 def test_a_class_keeps_its_outputs_wherever_it_moves(name):
     cfg = with_class_count(as_box_detector(stock(name)), 80, 3)
-    trained = Trained(old := build_network(cfg), "detect", cfg, [], ["a", "b", "c"], [])
+    trained = Trained(
+        network=(old := build_network(cfg)),
+        task="detect",
+        model_cfg=cfg,
+        pipeline=[],
+        classes=["a", "b", "c"],
+        files=[],
+    )
     new = build_network(with_class_count(cfg, 3, 4), weights_for_classes(trained, ["C", "new", "a", "b"], []))
     if "roi_head" in cfg:
         features = torch.randn(5, 256, 7, 7)

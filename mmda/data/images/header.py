@@ -37,6 +37,8 @@ class Header(NamedTuple):
     """True for a large TIFF whose regions can be decoded singly."""
     pixel_size: float | None = None
     """In microns."""
+    frames: int = 0
+    """Of a video."""
 
     @property
     def size(self) -> tuple[int, int]:

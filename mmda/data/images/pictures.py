@@ -30,6 +30,8 @@ class Picture:
         self.pixel_size = pixel_size
         """In microns, if the file says."""
         self.frame = frame
+        self.by_region = isinstance(decode, _ReadAhead)
+        """True if its pixels stay in the file until they are asked for."""
 
     @classmethod
     def of_array(cls, rgb: np.ndarray, path: str = "", frame: int | None = None) -> "Picture":

@@ -66,7 +66,7 @@ class ImageReader:
     def __call__(self, path: str | Path, region: Region | None = None) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB. An image of a kind that has no range yet is taken as a dataset of its own."""
         header, values = self.header(path), self.values(path, region)
-        if self._is_ordinary(header):
+        if self.is_ordinary(header):
             return np.ascontiguousarray(np.broadcast_to(values, (*values.shape[:2], 3)))
         return to_rgb(values, self.fitted({str(path): header}).ranges[header.kind])
 
@@ -74,7 +74,7 @@ class ImageReader:
         """A reader with a range for each kind among these paths' ``headers``. The ranges that this one has stay."""
         by_kind: dict[str, list[str]] = defaultdict(list)
         for path, header in headers.items():
-            if not self._is_ordinary(header) and header.kind not in self.ranges:
+            if not self.is_ordinary(header) and header.kind not in self.ranges:
                 by_kind[header.kind].append(path)
         kinds = sorted(by_kind, key=lambda kind: -len(by_kind[kind]))
         return replace(self, ranges={**self.ranges, **{kind: self._fit(sorted(by_kind[kind])) for kind in kinds}})
@@ -88,15 +88,22 @@ class ImageReader:
             chosen = f", channel(s) {', '.join(map(str, self.channels))}" if self.channels else ""
             yield f"{count} image(s) are {kind}{chosen}, shown from {ranges}"
 
-    def _is_ordinary(self, header: Header) -> bool:
+    def is_ordinary(self, header: Header) -> bool:
+        """True if such an image's values are used as they are."""
         plain = header.dtype == "uint8" and (header.is_colour or header.channels == 1)
         return plain and not self.channels and not self.intensity_range
 
+    def fixed_ranges(self, header: Header) -> list[tuple[float, float]]:
+        """Each channel's range, if that does not depend on the pixels."""
+        if not self.intensity_range and header.dtype != "uint8":
+            return []
+        low, high = self.intensity_range or (0, 255)
+        return [(float(low), float(high))] * len(self.channels or range(header.channels))
+
     def _fit(self, paths: list[str]) -> list[tuple[float, float]]:
         header = self.header(paths[0])
-        if self.intensity_range or header.dtype == "uint8":
-            low, high = self.intensity_range or (0, 255)
-            return [(float(low), float(high))] * len(self.channels or range(header.channels))
+        if fixed := self.fixed_ranges(header):
+            return fixed
         spread = np.linspace(0, len(paths) - 1, min(len(paths), _SAMPLED_IMAGES)).round().astype(int)
         channels = tuple(self.channels or ())
         statistics = []

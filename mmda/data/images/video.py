@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,24 +20,33 @@ def is_video(path: str | os.PathLike) -> bool:
 
 
 def size_and_length(path: str | os.PathLike) -> tuple[tuple[int, int], int]:
-    """The upright width and height, and the number of frames that the file states."""
-    with _opened(path) as (video, length):
+    """The upright width and height, and the number of frames. They are counted, since a file only estimates it."""
+    with _opened(path) as (video, stated):
         is_read, first = video.read()
-    if not is_read:
-        raise InputError(f"{path}: unreadable video")
+        length = is_read + sum(iter(video.grab, False))
+    if not length or length < (1 - _MISSING_SHARE) * stated - 1:
+        raise InputError(f"{path}: unreadable or damaged video, with {length} readable frame(s) of {stated}")
     return (first.shape[1], first.shape[0]), length
 
 
-def read_frames(path: str | os.PathLike, every: int = 1) -> Iterator[tuple[int, np.ndarray]]:
-    """The number, from 0, and the uint8 RGB pixels of one frame in ``every``."""
-    with _opened(path) as (video, length):
-        for number in count():
-            if not video.grab():
-                break
-            if number % every == 0:
-                yield number, np.ascontiguousarray(video.retrieve()[1][..., ::-1])
-    if not number or number < (1 - _MISSING_SHARE) * length - 1:
-        raise InputError(f"{path}: damaged video, with {number} readable frame(s) of {length}")
+class FrameReader:
+    """Reads frames by their number, from 0. It is quick if they are asked for in order, since seeking is inexact."""
+
+    def __init__(self) -> None:
+        self.path, self.next_number = "", 0
+        self.opened = ExitStack()
+
+    def __call__(self, path: str, number: int) -> np.ndarray:
+        """``(H, W, 3)`` uint8 RGB."""
+        if path != self.path or number < self.next_number:
+            self.opened.close()
+            (self.video, _), self.path, self.next_number = self.opened.enter_context(_opened(path)), path, 0
+        for _ in range(self.next_number, number):
+            self.video.grab()
+        (is_read, bgr), self.next_number = self.video.read(), number + 1
+        if not is_read:
+            raise InputError(f"{path}: cannot read frame {number}")
+        return np.ascontiguousarray(bgr[..., ::-1])
 
 
 @contextmanager

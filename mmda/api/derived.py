@@ -1,0 +1,40 @@
+"""What `detect` works out from a model and images, and keeps in the work directory so that a resumed run agrees."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from mmda.data.annotations import Annotations
+from mmda.engine.fingerprint import content_digest
+from mmda.files import write_text
+
+FOLDER = "start"
+T = TypeVar("T")
+
+
+def derived_file(work_dir: Path, settings: object, images: Iterable[str], text: Callable[[], str]) -> Path:
+    """A JSON file that is named after what it was derived from, so that none is ever replaced."""
+    key = json.dumps([settings, list(map(content_digest, images))])
+    path = work_dir.absolute() / FOLDER / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+    if not path.exists():
+        write_text(path, text())
+    return path
+
+
+def evenly(items: Sequence[T], most: int) -> list[T]:
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)]
+
+
+def image_root(images: Annotations) -> Path:
+    """The folder that was named, or the nearest one that holds all the images."""
+    folders = [os.path.dirname(path) for path in images.headers]
+    return Path(os.path.commonpath([images.origin, *folders] if images.origin.is_dir() else folders))
+
+
+def relative_names(items: Iterable[dict], root: Path) -> list[str]:
+    return [Path(os.path.relpath(item["img_path"], root)).as_posix() for item in items]

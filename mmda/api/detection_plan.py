@@ -1,0 +1,189 @@
+"""What `detect` decides about a run: its network, its scales and where its pseudo-labels come from."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from mmda.api import public_detector
+from mmda.api.derived import image_root
+from mmda.api.detection_methods import method_settings
+from mmda.api.public_detector import PublicDetector
+from mmda.api.recipes import TrainingOptions
+from mmda.api.scaling import Scaling
+from mmda.api.start import StartingModel
+from mmda.data import formats
+from mmda.data.annotations import Annotations
+from mmda.deploy.cuts import split_scores
+from mmda.deploy.loading import from_plain_config, load_trained
+from mmda.deploy.predictor import Predictor
+from mmda.deploy.scale import ObjectScale
+from mmda.deploy.trained import Trained
+from mmda.detection import sizing
+from mmda.engine.config import overlay
+from mmda.engine.plan import Stage
+from mmda.engine.workdir import RECIPE, RECORD, WEIGHTS, read_record
+from mmda.errors import InputError
+from mmda.files import absolute_path
+from mmda.methods import DETECTION_NETWORKS
+
+_TIME_SHARES = dict(burn_in=4, adapt=5, tune=2)
+_TRAINING_SHARE = 0.85
+"""Of a budget. The rest goes to reading the data, finding the scale and the report."""
+
+
+class DetectionPlan:
+    """Collects a recipe's ``settings``. Call `start_afresh` or `start_from` first.
+
+    Args:
+        read: The datasets by role.
+        zoom: The user's own, for the new domain.
+    """
+
+    def __init__(
+        self,
+        request: TrainingOptions,
+        method: str,
+        read: Mapping[str, Annotations],
+        settings: dict[str, Any],
+        zoom: float | None,
+    ) -> None:
+        self.request, self.method, self.read, self.settings, self.zoom = request, method, read, settings, zoom
+        self.work_dir, self.device = Path(request.work_dir), str(request.torch_device)
+        # The source alone sets the sizes where there is one, so that a corrected label does not repeat the burn-in.
+        self.labelled = next((role for role in ("source", "labels") if role in read), None)
+        self.network: str | None = None
+        self.start: StartingModel | None = None
+        self.public: str | None = None
+        self.bases: list[str] = []
+
+    def start_afresh(self, network: str | None) -> None:
+        assert self.labelled
+        self.network = network or _network_of_earlier_run(self.work_dir)
+        base, sized, zoom = sizing.recipe_for(self.read[self.labelled].records, self.network, self.request.on_gpu)
+        self.bases, self.settings = [base], overlay(self.settings, sized)
+        scale = self.request.changes.get("image_scale", sized["image_scale"])
+        self.scaling = Scaling(self.read, dict(scale=scale, keep_ratio=True), self.zoom)
+        self.scaling.learn_from(self.labelled, zoom)
+
+    def start_from(self, trained: Trained) -> None:
+        """The user's model finds the scale of each dataset, since it already knows the objects."""
+        images = self.read.get("target") or self.read.get("labels") or self.read["source"]
+        start = StartingModel(trained, self.settings["classes"], images, self.work_dir, self.request.smoke, self.device)
+        own, labelled = start.settings(), self.read[self.labelled].records if self.labelled else []
+        self.start, self.scaling = start, Scaling(self.read, trained.resize, self.zoom)
+        self.settings = reduce(
+            overlay, [self.settings, own, sizing.tuning_settings(own, labelled, self.request.on_gpu)]
+        )
+        self.scaling.reference = ObjectScale.from_facts(trained.facts)
+        if not self.request.smoke:
+            self.scaling.find_zooms(start.predictor, self.work_dir, start.name, with_source=True)
+
+    def label_target(self, file: str | os.PathLike | None) -> None:
+        """Give the target the boxes of ``file``, or the starting model's own if there is nothing else to learn from."""
+        if not file and not (self.start and not self.labelled and self.method == "recommended"):
+            return
+        request, root = self.request, image_root(self.read["target"])
+        is_own, cut = not file, request.min_score
+        if self.start and not file:
+            scale = replace(self.scaling.reference, zooms=self.scaling.new_zooms, microns=None)
+            file, cut = self.start.own_labels(root, scale), 0.0 if request.smoke else cut
+        assert file
+        if cut is None:
+            records = formats.read(
+                absolute_path(request.root, file), "coco", images=str(root), pixels=request.pixels
+            ).records
+            scores = [box.score for record in records for box in record.boxes if box.score is not None]
+            cut = sizing.label_cut(records) if is_own else split_scores(scores) if scores else 0.0
+        if cut is None:
+            raise InputError(
+                f"The model is sure of nothing in {root}, so it cannot teach itself. Label a few images, as --labels."
+            )
+        cuts = dict(min_score=cut, uncertain_above=cut / 2) if is_own else dict(min_score=cut)
+        self.settings["datasets"]["model_labelled"] = self._model_labelled(file, **cuts)
+
+    def choose_public_detector(self, name: str | os.PathLike | None) -> None:
+        if name and str(name).casefold() == "none":
+            return
+        if name and self.method != "recommended":
+            raise InputError("--public-detector is for the recommended method.")
+        if name:
+            load_trained(name)  # So that a mistyped name is refused before the burn-in.
+        self.public = str(name or public_detector.DEFAULT) if self.method == "recommended" else None
+
+    def recipe(self, budget: float | None) -> tuple[list[str], dict[str, Any]]:
+        """The base configs and the settings, as far as they are known before training."""
+        base, changes = method_settings(self.method, self.settings["datasets"], is_bounded=self.network != "resnet")
+        self.settings = settings = overlay(self.settings, changes)
+        stages = [
+            name for name, stage in ({"burn_in": {}, "adapt": {}} | settings["stages"]).items() if stage is not None
+        ]
+        for name in stages if budget and not self.request.smoke else ():
+            seconds = (
+                60 * _TRAINING_SHARE * (budget or 0) * _TIME_SHARES[name] / sum(map(_TIME_SHARES.__getitem__, stages))
+            )
+            hooks = dict(budget=dict(type="mmda.TimeBudgetHook", seconds=round(seconds)))
+            settings = overlay(settings, dict(stages={name: dict(method_hooks=hooks)}))
+        return [*self.bases, base, "runtime/detection_laptop"], overlay(settings, self._tiling(in_burn_in=True))
+
+    def after_burn_in(self, burn_in: Stage) -> dict[str, Any]:
+        """The later stages' changes that take a trained model: the new domain's scale, and the public detector."""
+        is_version_1 = read_record(self.work_dir / "adapt" / RECORD).get("format_version") == 1
+        if self.start or self.request.smoke or is_version_1 or not self.scaling.new:
+            return {}
+        trained = from_plain_config(burn_in.cfg, burn_in.folder / WEIGHTS)
+        teacher, changes = Predictor(trained, device=self.device), {}
+        self.scaling.find_zooms(teacher, self.work_dir, burn_in.fingerprint)
+        public = PublicDetector(self.public, trained.classes, self.device) if self.public else None
+        if public and public.may_help and self.labelled:
+            zooms, teacher.facts = self.scaling.new_zooms, ObjectScale(self.scaling.new_zooms).as_facts()
+            data = self.read[self.labelled], self.read["target"]
+            if file := public.labels(*data, zooms, teacher, burn_in.fingerprint, self.work_dir):
+                cuts = dict(min_score=public_detector.CUT, uncertain_above=public_detector.UNCERTAIN_ABOVE)
+                self.settings["datasets"]["model_labelled"] = entry = self._model_labelled(file, **cuts)
+                changes = dict(
+                    datasets=dict(model_labelled=entry),
+                    pair=dict(target=dict(_use_="datasets.model_labelled")),
+                    stages={name: dict(model=dict(second_teacher=True)) for name in self._later_stages},
+                )
+        return overlay(changes, self._tiling(in_burn_in=False))
+
+    def describe(self, work_dir: Path) -> dict[str, Any]:
+        return self.scaling.facts(Predictor(work_dir, device=self.device), self.request.smoke)
+
+    @property
+    def _later_stages(self) -> list[str]:
+        return ["adapt", *(["tune"] if "tune" in self.settings["stages"] else [])]
+
+    def _model_labelled(self, file: str | os.PathLike, **cuts: float) -> dict[str, Any]:
+        root = str(image_root(self.read["target"]))
+        return dict(_use_="labelled", type="mmda.ModelLabelledImages", path=root, predictions=str(file), **cuts)
+
+    def _tiling(self, in_burn_in: bool) -> dict[str, Any]:
+        """The config entries that put `TiledImages` in the place of each dataset that needs it."""
+        datasets, changes = self.settings["datasets"], dict[str, Any]()
+        has_teacher = "target" in self.read and self.method not in ("source_only", "fine_tune")
+        is_guided = has_teacher and self.method == "recommended" and bool(self.labelled)
+        places = {"source": ["pair", "source"], "labels": ["pair", "labels"]}
+        if "tune" in self.settings["stages"]:
+            places["labels"] = ["stages", "tune", *places["labels"]]
+        if has_teacher:
+            places["model_labelled" if datasets.get("model_labelled") else "target"] = ["pair", "target"]
+        wanted = [(role, role, keys) for role, keys in places.items() if datasets.get(role)]
+        wanted += [("target", "target", ["selection", "images"])] * is_guided
+        wanted += [("palette", "target", ["burn_in_target"])] * (in_burn_in and (is_guided or self.method == "cctf"))
+        for name, role, keys in wanted:
+            if entry := self.scaling.tiled(name, role):
+                use: Any = reduce(
+                    lambda inner, key: {key: inner}, reversed(keys), dict[str, Any](_use_=f"tiled.{name}")
+                )
+                changes = overlay(changes, dict(use, tiled={name: entry}))
+        return changes | self.scaling.test_settings()
+
+
+def _network_of_earlier_run(work_dir: Path) -> str:
+    """A run goes on with the network that it began with."""
+    recipe = (work_dir / RECIPE).read_text() if (work_dir / RECIPE).is_file() else ""
+    return "resnet" if any(f"faster-rcnn_{name}.py" in recipe for name in ("r18", "r50-fpn")) else DETECTION_NETWORKS[0]

@@ -1,0 +1,141 @@
+"""A public COCO detector as a second teacher, for those of a user's classes that it knows."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from mmdet.datasets import CocoDataset
+
+from mmda.api.derived import derived_file, evenly, image_root, relative_names
+from mmda.data.annotations import Annotations, Box
+from mmda.data.tiles import Zooms
+from mmda.deploy.found import overlaps
+from mmda.deploy.loading import load_trained
+from mmda.deploy.outputs.coco import coco_text
+from mmda.deploy.prediction import Prediction
+from mmda.deploy.predictor import Predictor
+from mmda.deploy.scale import ObjectScale
+from mmda.deploy.self_labels import InputChange, label_images
+from mmda.errors import InputError
+
+DEFAULT = "facebook/detr-resnet-50"
+CUT, UNCERTAIN_ABOVE = 0.8, 0.4
+_CPU_SCALE, _CPU_IMAGES, _GPU_IMAGES = (800, 480), 300, 5000
+_CHECKED_IMAGES, _FEWEST_BOXES, _LEAST_AGREEMENT = 16, 3, 0.5
+_OTHER_NAMES = dict(
+    person=("people", "pedestrian", "human"),
+    car=("vehicle", "automobile"),
+    truck=("lorry", "vehicle"),
+    bus=("vehicle",),
+    bicycle=("bike",),
+    motorcycle=("motorbike",),
+    airplane=("aeroplane", "plane", "aircraft"),
+    boat=("ship",),
+    couch=("sofa",),
+    cow=("cattle",),
+    tv=("tvmonitor", "television"),
+)
+
+
+def matching_classes(public: Iterable[str], own: Sequence[str]) -> dict[str, str]:
+    """For each public class that means one of ``own``, that one. Case, spaces and a plural's s do not count."""
+
+    def plain(name: str) -> str:
+        return "".join(filter(str.isalnum, name.casefold())).removesuffix("es").removesuffix("s").removesuffix("e")
+
+    named = {plain(name): name for name in reversed(own)}
+    matches = {name: [named.get(plain(other)) for other in (name, *_OTHER_NAMES.get(name, ()))] for name in public}
+    return {name: next(filter(None, found)) for name, found in matches.items() if any(found)}
+
+
+@dataclass(frozen=True)
+class PublicDetector:
+    """``name`` is anything that ``--model`` takes."""
+
+    name: str
+    classes: Sequence[str]
+    device: str
+
+    @property
+    def may_help(self) -> bool:
+        """Nothing is downloaded for classes that the default does not know."""
+        return self.name != DEFAULT or bool(matching_classes(CocoDataset.METAINFO["classes"], self.classes))
+
+    def labels(
+        self, source: Annotations, target: Annotations, zooms: Zooms, teacher: Predictor, key: str, work_dir: Path
+    ) -> Path | None:
+        """A COCO file of its boxes in the target, or ``None`` if it is of no use. ``key`` identifies ``teacher``."""
+        root, items = image_root(target), teacher.items(target)
+        items = evenly(items, _CPU_IMAGES if self.device == "cpu" else _GPU_IMAGES)
+        names = relative_names(items, root)
+
+        def text() -> str:
+            try:
+                public = self._loaded(zooms, teacher)
+                renames = self._trusted(public, source, items, teacher)
+            except InputError as error:
+                if self.name != DEFAULT:
+                    raise
+                print(
+                    f"Warning: going on without the public detector. {error} To use it offline, fetch "
+                    f"https://huggingface.co/{DEFAULT} and give its folder as --public-detector.",
+                    file=sys.stderr,
+                )
+                return "null"
+            if not renames:
+                print(f"{self.name} does not find your classes in these images, so it is not used.")
+                return "null"
+            print(f"{self.name} is a second teacher for: {', '.join(dict.fromkeys(renames.values()))}.", flush=True)
+            predictions = (_renamed(found, renames) for found in label_images(public, items, InputChange()))
+            return coco_text(dict(zip(names, predictions, strict=True)), self.classes)
+
+        file = derived_file(work_dir, [self.name, key, names, zooms], [item["img_path"] for item in items], text)
+        return file if json.loads(file.read_text()) else None
+
+    def _loaded(self, zooms: Zooms, teacher: Predictor) -> Predictor:
+        trained = load_trained(self.name)
+        if self.device == "cpu" and trained.resize["keep_ratio"] and min(trained.resize["scale"]) > min(_CPU_SCALE):
+            trained.steps["Resize"]["scale"] = _CPU_SCALE
+        trained.facts = ObjectScale(zooms).as_facts()
+        if not (known := matching_classes(trained.classes, self.classes)):
+            raise InputError(f"{self.name} knows none of the classes {', '.join(self.classes)}.")
+        return Predictor(trained, classes=list(known), device=self.device)
+
+    def _trusted(self, public: Predictor, source: Annotations, items: list[dict], teacher: Predictor) -> dict[str, str]:
+        """`matching_classes`, for the classes whose sure boxes agree with the source's labels or with the teacher.
+
+        That rules out images that the public detector cannot read, and a name that the user gives another meaning.
+        """
+        renames, items = matching_classes(public.classes, self.classes), evenly(items, _CHECKED_IMAGES)
+        on_target = [_renamed(found, renames) for found in public.stream(items)]
+        seen = [[Box(name, *box) for name, _, box in found.detections or ()] for found in teacher.stream(items)]
+        trusted = self._agreeing(on_target, seen)
+        if (
+            doubted := {name for found in on_target for name, score, _ in found.detections or () if score >= CUT}
+            - trusted
+        ):
+            pairs = evenly(list(zip(public.items(source), source.records, strict=True)), _CHECKED_IMAGES)
+            on_source = [_renamed(found, renames) for found in public.stream([item for item, _ in pairs])]
+            trusted |= doubted & self._agreeing(on_source, [record.boxes for _, record in pairs])
+        return {name: own for name, own in renames.items() if own in trusted}
+
+    def _agreeing(self, predictions: Sequence[Prediction], others: Sequence[Sequence[Box]]) -> set[str]:
+        """The classes with enough sure boxes, of which enough have one of ``others`` of that name in their place."""
+        agreeing = set()
+        for name in self.classes:
+            matched: list[bool] = []
+            for found, boxes in zip(predictions, others, strict=True):
+                ours = [(*d.box, 1, 0) for d in found.detections or () if d.name == name and d.score >= CUT]
+                theirs = [(*box[1:5], 1, 0) for box in boxes if box.name.casefold() == name.casefold()]
+                matched += (overlaps(np.reshape(ours, (-1, 6)), np.reshape(theirs, (-1, 6)))[0] >= 0.5).any(1).tolist()
+            if sum(matched) >= max(_FEWEST_BOXES, _LEAST_AGREEMENT * len(matched)):
+                agreeing.add(name)
+        return agreeing
+
+
+def _renamed(prediction: Prediction, renames: dict[str, str]) -> Prediction:
+    kept = [found._replace(name=renames[found.name]) for found in prediction.detections or () if found.name in renames]
+    return prediction._replace(detections=kept)

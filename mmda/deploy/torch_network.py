@@ -1,0 +1,80 @@
+"""Running a trained network with torch, on numpy images."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.registry import DefaultScope
+
+from mmda.data.appearance import same_size_groups
+from mmda.data.transforms import without_resizing
+from mmda.deploy.trained import Trained
+from mmda.engine.devices import choose_device
+from mmda.engine.layout import channels_last
+from mmda.engine.precision import mixed_precision
+
+
+class TorchNetwork:
+    """A `Detector`, or a counter."""
+
+    def __init__(self, trained: Trained, device: str | None, batch_size: int) -> None:
+        self.device, self.batch_size = choose_device(device), batch_size
+        self.module = channels_last(trained.network).to(self.device)
+        self.resize, self.most_boxes = trained.resize, trained.most_boxes
+        self.counts_tiles = hasattr(self.module, "tile_outputs")
+        unscaled = list(map(without_resizing, trained.pipeline))
+        with DefaultScope.overwrite_default_scope("mmda"):
+            self.pipeline, self.unscaled_pipeline = Compose(trained.pipeline), Compose(unscaled)
+
+    def fitted(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return list(map(_boxes, self.samples(images)))
+
+    def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        with self._fast_arithmetic():
+            samples = self.samples([self._padded(image) for image in images], self.unscaled_pipeline)
+        found = list(map(_boxes, samples))
+        for boxes, image in zip(found, images, strict=True):
+            boxes[:, :4] = boxes[:, :4].clip(0, image.shape[1::-1] * 2)
+        return [boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)] for boxes in found]
+
+    @torch.inference_mode()
+    def tile_outputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        outputs = self.module.tile_outputs(torch.tensor(images, device=self.device))
+        return {name: output.cpu().numpy() for name, output in outputs.items()}
+
+    @torch.inference_mode()
+    def samples(self, images: Sequence[np.ndarray], pipeline: Compose | None = None) -> list[Any]:
+        """The network's own data sample for each image."""
+        packed = [(pipeline or self.pipeline)(dict(img_path="", rgb=image)) for image in images]
+        samples: dict[int, Any] = {}
+        for members in self._batches(packed):
+            samples |= zip(members, self.module.test_step(pseudo_collate([packed[i] for i in members])), strict=True)
+        return [samples[i] for i in range(len(packed))]
+
+    def _batches(self, packed: list[dict]) -> Iterator[list[int]]:
+        """Only images of one size share a batch, since padding would change the results."""
+        for group in same_size_groups([item["inputs"] for item in packed]):
+            yield from (group[start : start + self.batch_size] for start in range(0, len(group), self.batch_size))
+
+    def _padded(self, image: np.ndarray) -> np.ndarray:
+        """Models such as RT-DETR take only their own size, and none takes just a few pixels."""
+        least = (64, 64) if self.resize.get("keep_ratio") else self.resize["scale"][::-1]
+        if (image.shape[:2] >= np.array(least)).all():
+            return image
+        padded = np.full((*np.maximum(image.shape[:2], least), 3), np.median(image[::4, ::4], (0, 1)), np.uint8)
+        padded[: image.shape[0], : image.shape[1]] = image
+        return padded
+
+    def _fast_arithmetic(self) -> AbstractContextManager:
+        module = self.module
+        if hasattr(module, "dense_parts"):
+            return mixed_precision(module.dense_parts(), "auto", self.device)
+        return mixed_precision([module.backbone], "auto", self.device)
+
+
+def _boxes(sample: Any) -> np.ndarray:
+    found = sample.pred_instances
+    return np.column_stack([found[key].cpu().numpy().astype(float) for key in ("bboxes", "scores", "labels")])
