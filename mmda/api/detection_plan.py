@@ -77,6 +77,8 @@ class DetectionPlan:
         self.settings = reduce(
             overlay, [self.settings, own, sizing.tuning_settings(own, labelled, self.request.on_gpu)]
         )
+        if not self.labelled and self.method != "recommended":  # The weights take their class names from a dataset.
+            self.settings["unlabelled"] = dict(metainfo=dict(classes=start.classes))
         self.scaling.reference = ObjectScale.from_facts(trained.facts)
         if not self.request.smoke:
             self.scaling.find_zooms(start.predictor, self.work_dir, start.name, with_source=True)

@@ -62,6 +62,7 @@ class Predictor:
         self.classes = list(self.names.values())
         self.cuts = stored_cuts(self.classes, self.facts) if self.task == "detect" else None
         self.inputs = Inputs(model.pixels, pixels)
+        self.pixels = self.inputs.pixels
 
     def __call__(self, images: Images, every: int = 1) -> list[Prediction]:
         """Predict on an image or video file, a folder, a glob, an RGB array, a PIL image, or a list of them.

@@ -52,7 +52,7 @@ def test_a_run_has_its_scores_predictions_and_export(first, fog, tmp_path):
         ("model target labels", "recommended", {"labels", "pseudo_label"}),
         ("model labels", "fine_tune", {"labels"}),
         ("model source target", "recommended", {"source", "pseudo_label"}),
-        ("source target labels", "recommended", {"source", "labels", "pseudo_label"}),
+        ("source target labels", "recommended", {"labels", "pseudo_label"}),
         ("source labels", "fine_tune", {"labels"}),
         ("target labels", "recommended", {"labels", "pseudo_label"}),
     ],
@@ -60,8 +60,8 @@ def test_a_run_has_its_scores_predictions_and_export(first, fog, tmp_path):
 def test_the_last_stage_learns_from_the_streams_that_are_given(given, method, objectives, first, fog, tmp_path):
     data = dict(model=first, source="clear/train.json", target="foggy/train", labels="foggy/test.json")
     request = {name: data[name] for name in given.split()} | ({} if "model" in given else SMALL)
-    mmda.detect(**request, method=method, data_root=fog, work_dir=tmp_path, smoke=True)
-    assert {key.split(".")[0] for key in logged_curves(tmp_path / "adapt") if ".loss" in key} == objectives
+    *_, last = mmda.detect(**request, method=method, data_root=fog, work_dir=tmp_path, smoke=True).results["stages"]
+    assert {key.split(".")[0] for key in logged_curves(tmp_path / last) if ".loss" in key} == objectives
 
 
 @pytest.mark.parametrize(
