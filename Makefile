@@ -6,7 +6,7 @@ UPSTREAM_TESTS ?= tests/test_compat.py tests/engine tests/detection tests/counti
 	--ignore=tests/detection/test_device.py --ignore=tests/engine/test_simulated_runs.py \
 	$(addprefix tests/workflows/test_,stages.py stored.py resume.py processes.py)
 
-.PHONY: install demo test test-upstream lint
+.PHONY: install demo docs test test-upstream lint
 
 install: .venv/installed
 
@@ -28,7 +28,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+test: lint docs
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 # The original OpenMMLab packages, with compiled ops and the torch that those were built for. This needs micromamba.

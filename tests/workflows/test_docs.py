@@ -72,3 +72,12 @@ def test_the_reference_names_every_command_and_its_options(capsys):
             main.main([name, "-h"])
         options = set(re.findall(r"--[a-z-]+[a-z]", capsys.readouterr().out)) - {"--help"}
         assert [part for part in (f"mmda {name}", *options) if part not in reference] == []
+
+
+def test_each_methods_folder_has_a_readme_whose_recipe_and_links_exist():
+    for folder in set(CONFIGS.glob("[a-z]*")):
+        text = (folder / "README.md").read_text()
+        assert (REPO / re.search(r"mim train mmda (\S+)", text)[1]).is_file()
+        for page, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", text):
+            headings = re.findall(r"(?m)^#+ (.*)", (folder / page).read_text())
+            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], folder
