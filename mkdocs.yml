@@ -58,6 +58,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            show_attribute_values: false
             merge_init_into_class: true
             members_order: source
             separate_signature: true

@@ -33,6 +33,7 @@ class TrainingOptions(ReadOptions):
     data_root: str | Path | None = None
     """Where relative dataset paths start. By default, the current folder."""
     seed: int | None = None
+    """The random seed. By default, 0."""
     device: str | None = None
     """Such as ``"cpu"``, ``"cuda:1"`` or ``"mps"``. By default, a CUDA GPU if one works, and otherwise the CPU."""
     resume: bool = False

@@ -4,7 +4,10 @@ import json
 import subprocess
 import sys
 
+import pytest
 from runs import THIN_DETECTOR
+
+from mmda.cli import main
 
 SCRIPT = """
 import json, os, sys, time
@@ -37,10 +40,17 @@ def test_ranks_wait_for_the_first_and_exchange_large_values(tmp_path):
     assert (tmp_path / "written").exists()
 
 
-def test_detect_trains_on_all_ranks_and_reports_once(fog, tmp_path):
+def test_detect_trains_on_all_ranks_and_predict_gives_one_processs_result(fog, tmp_path):
     data = ["--source", fog / "clear/train.json", "--target", fog / "foggy/train", "--val", fog / "foggy/test.json"]
     options = ["--network", "resnet", "--smoke", "--cfg-options", "pretrained=None", *THIN_DETECTOR]
     printed = torchrun("-m", "mmda", "detect", *data, "--work-dir", "run", *options, cwd=tmp_path)
     assert printed.count("Report:") == printed.count("Stages:") == 1
     assert "GPU number: 2" in "".join(log.read_text() for log in tmp_path.glob("run/adapt/*/*.log"))
     assert "AP50" in json.loads((tmp_path / "run/results.json").read_text())["metrics"]
+
+    torchrun("-m", "mmda", "predict", "run", fog / "foggy/test", "--out", "shared.json", cwd=tmp_path)
+    main.main(["predict", str(tmp_path / "run"), str(fog / "foggy/test"), "--out", str(tmp_path / "alone.json")])
+    shared, alone = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("shared", "alone"))
+    assert shared["images"] == alone["images"] and alone["annotations"]
+    scores = [sorted(box["score"] for box in found["annotations"]) for found in (shared, alone)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
