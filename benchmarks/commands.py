@@ -1,4 +1,4 @@
-"""Time the commands: ``inspect`` as a dataset grows tenfold, and ``predict`` against ``DetInferencer``."""
+"""Time the commands: ``inspect`` as a dataset grows tenfold, and ``predict`` cold and against ``DetInferencer``."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from PIL import Image
 
@@ -37,32 +38,38 @@ def inspect_cost(images: int) -> dict[str, float]:
         return dict(images=images, seconds=round(time.perf_counter() - start, 1), peak_mb=peak // 1024)
 
 
-def predict_cost(export: Path, images: Path) -> dict[str, float]:
+def cold_start(*words: object, runs: int = 5) -> dict[str, float]:
+    """The median wall and CPU seconds of a command in a new process."""
+    walls, cpus = [], []
+    for _ in range(runs):
+        start, before = time.perf_counter(), os.times()
+        status = subprocess.run([sys.executable, "-m", "mmda", *map(str, words)], capture_output=True).returncode
+        walls.append(time.perf_counter() - start)
+        cpus.append(sum(os.times()[2:4]) - sum(before[2:4]))
+    return dict(status=status, seconds=round(median(walls), 2), cpu_seconds=round(median(cpus), 2))
+
+
+def cost_per_image(predict: Callable[[str], object], images: Path) -> dict[str, float]:
+    """After one image, which warms it up."""
+    predict(str(min(images.iterdir())))
+    start, cpu_start, count = time.perf_counter(), time.process_time(), len(os.listdir(images))
+    predict(str(images))
+    wall, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+    return dict(ms=round(1000 * wall / count, 1), cpu_ms=round(1000 * cpu / count, 1))
+
+
+def predict_cost(export: Path, images: Path) -> dict[str, object]:
+    with tempfile.TemporaryDirectory() as folder:
+        out = ["--out", Path(folder, "boxes.json")]
+        one, mistyped = (cold_start("predict", export, path, *out) for path in (min(images.iterdir()), images / "typo"))
+    ours = cost_per_image(mmda.Predictor(export), images)
+
     from mmdet.apis import DetInferencer
 
-    def seconds(run: Callable[[str], object]) -> float:
-        run(str(next(images.iterdir())))
-        in_network.clear()
-        start = time.perf_counter()
-        run(str(images))
-        return time.perf_counter() - start
-
-    def timed_predict(*args: object, **kwargs: object) -> object:
-        start = time.perf_counter()
-        samples = predict(*args, **kwargs)
-        in_network.append(time.perf_counter() - start)
-        return samples
-
-    in_network: list[float] = []
-    predictor = mmda.Predictor(export)
-    predict, predictor.network.predict = predictor.network.predict, timed_predict
-    stock = seconds(DetInferencer(str(export / "config.py"), str(export / "model.safetensors"), show_progress=False))
-    ours, count = seconds(predictor), len(os.listdir(images))
-    times = dict(inferencer_ms=1000 * stock / count, predict_ms=1000 * ours / count)
-    return {
-        key: round(value, 2)
-        for key, value in dict(times, speedup=stock / ours, forward_share=sum(in_network) / ours).items()
-    }
+    inferencer = DetInferencer(str(export / "config.py"), str(export / "model.safetensors"), show_progress=False)
+    stock = cost_per_image(inferencer, images)
+    speedup = {key: round(stock[key] / ours[key], 2) for key in ours}
+    return dict(one_image=one, mistyped_path=mistyped, folder=ours, inferencer=stock, speedup=speedup)
 
 
 def main() -> None:

@@ -61,6 +61,7 @@ class ProgressBar(Hook):
         )
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        self.bar.total = runner.max_iters  # A time budget may change it.
         self.bar.update()
 
     def after_train(self, runner: Runner) -> None:
