@@ -34,15 +34,17 @@ def request(row: str, source: Path, target: Path, runs: Path, seed: int) -> dict
     """The arguments of `mmda.detect` for a row. ``runs`` has a folder for each row of this pair and seed."""
     labelled, images = dict(source=source / "train.json"), dict(target=target / "images/train")
     burn_in_only = dict(method="source_only", cfg_options={"stages.adapt": None})
-    shared_burn_in = dict(cfg_options={"stages.burn_in.work_dir": str(runs / "default/burn_in")})
+    shared = dict(
+        cfg_options={f"stages.{name}.work_dir": str(runs / "default" / name) for name in ("burn_in", "adapt")}
+    )
     ten = dict(labels=ten_labels(target, runs, seed))
     requests: dict[str, dict[str, Any]] = dict(
         default={**labelled, **images},
         source_only={**labelled, **burn_in_only},
         no_source=dict(images, model=runs / "source_only"),
-        ten_labels={**labelled, **images, **ten, **shared_burn_in},
+        ten_labels={**labelled, **images, **ten, **shared},
         fine_tune=dict(ten, model=runs / "source_only", method="fine_tune"),
-        oracle=dict(source=target / "train.json", method="source_only"),
+        oracle=dict(source=target / "train.json", **burn_in_only),
         detr=dict(images, model=DETR, classes=["car"]),
     )
     return requests[row]

@@ -17,8 +17,7 @@ _WITHOUT_LABELS = dict(pair=dict(labels=None), model=dict(views=dict(labels=None
 _WITHOUT_BURN_IN = dict(stages=dict(burn_in=None))
 _LABELS_VIEW = dict(domain="labels", zoom=ZOOM, steps=dict(strong=dict(_use_="strong")))
 _WITH_LABELS = dict(pair=dict(labels=dict(_use_="datasets.labels")), model=dict(views=dict(labels=_LABELS_VIEW)))
-# Adaptation does not see the labels, so it too outlives a corrected box.
-_LABELS_LAST = dict(stages=dict(tune=reduce(overlay, [_WITH_LABELS, _WITHOUT_SOURCE, dict(selection=None)])))
+_WITHOUT_TEACHER = dict(model=dict(objectives=None, views=dict(unsup_teacher=None, unsup_student=None)), selection=None)
 
 
 def check_request(method: str, network: str | None, **given: object) -> None:
@@ -43,7 +42,9 @@ def check_request(method: str, network: str | None, **given: object) -> None:
         raise InputError(reason)
 
 
-def method_settings(method: str, datasets: Mapping[str, Any], is_bounded: bool) -> tuple[str, dict[str, Any]]:
+def method_settings(
+    method: str, datasets: Mapping[str, Any], is_bounded: bool, labels_lack_a_class: bool
+) -> tuple[str, dict[str, Any]]:
     """A method's base config, and the changes that fit it to those of the ``datasets`` that there are."""
     has = {role for role, entry in datasets.items() if entry}
     has_true_labels = bool(has & {"source", "labels"})
@@ -53,7 +54,7 @@ def method_settings(method: str, datasets: Mapping[str, Any], is_bounded: bool) 
     if "model_labelled" in has:
         changes.append(dict(pair=dict(target=dict(_use_="datasets.model_labelled"))))
     if method == "recommended" and {"source", "labels"} <= has:
-        changes.append(_LABELS_LAST)
+        changes.append(dict(stages=dict(tune=_tuning(labels_lack_a_class))))
     elif "labels" in has:
         changes.append(_WITH_LABELS)
     if "source" not in has:
@@ -70,3 +71,9 @@ def method_settings(method: str, datasets: Mapping[str, Any], is_bounded: bool) 
         changes.append(_WITHOUT_BURN_IN)
     bases = dict(fine_tune="source_only", recommended="bounded_teacher" if is_bounded else "recommended")
     return f"methods/{bases.get(method, method)}", reduce(overlay, changes, {})
+
+
+def _tuning(keeps_source: bool) -> dict[str, Any]:
+    """A last stage on the few labels. The others do not see them, and so outlive a corrected box."""
+    without_target = dict(pair=dict(target=None), model=dict(views=dict(sup=dict(steps=dict(style=None)))))
+    return reduce(overlay, [_WITHOUT_TEACHER, without_target, _WITH_LABELS, {} if keeps_source else _WITHOUT_SOURCE])

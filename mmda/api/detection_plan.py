@@ -117,7 +117,9 @@ class DetectionPlan:
 
     def recipe(self, budget: float | None) -> tuple[list[str], dict[str, Any]]:
         """The base configs and the settings, as far as they are known before training."""
-        base, changes = method_settings(self.method, self.settings["datasets"], is_bounded=self.network != "resnet")
+        base, changes = method_settings(
+            self.method, self.settings["datasets"], self.network != "resnet", self._labels_lack_a_class
+        )
         self.settings = settings = overlay(self.settings, changes)
         stages = [
             name for name, stage in ({"burn_in": {}, "adapt": {}} | settings["stages"]).items() if stage is not None
@@ -148,7 +150,7 @@ class DetectionPlan:
                 changes = dict(
                     datasets=dict(model_labelled=entry),
                     pair=dict(target=dict(_use_="datasets.model_labelled")),
-                    stages={name: dict(model=dict(second_teacher=True)) for name in self._later_stages},
+                    stages=dict(adapt=dict(model=dict(second_teacher=True))),
                 )
         return overlay(changes, self._tiling(in_burn_in=False))
 
@@ -156,8 +158,14 @@ class DetectionPlan:
         return self.scaling.facts(Predictor(work_dir, device=self.device), self.request.smoke)
 
     @property
-    def _later_stages(self) -> list[str]:
-        return ["adapt", *(["tune"] if "tune" in self.settings["stages"] else [])]
+    def _labels_lack_a_class(self) -> bool:
+        source, labels = (
+            {box.name.casefold() for record in self.read[role].records for box in record.boxes}
+            if role in self.read
+            else set()
+            for role in ("source", "labels")
+        )
+        return bool(source - labels)
 
     def _model_labelled(self, file: str | os.PathLike, **cuts: float) -> dict[str, Any]:
         root = str(image_root(self.read["target"]))

@@ -52,7 +52,7 @@ def test_a_run_has_its_scores_predictions_and_export(first, fog, tmp_path):
         ("model target labels", "recommended", {"labels", "pseudo_label"}),
         ("model labels", "fine_tune", {"labels"}),
         ("model source target", "recommended", {"source", "pseudo_label"}),
-        ("source target labels", "recommended", {"labels", "pseudo_label"}),
+        ("source target labels", "recommended", {"labels"}),
         ("source labels", "fine_tune", {"labels"}),
         ("target labels", "recommended", {"labels", "pseudo_label"}),
     ],
