@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from building import FOG_CCTF, model_and_batch, stage_config
+from building import FOG_CCTF, model_and_batch, stage_config, teacher_finds
 
+from mmda.api.public_detector import matching_classes
 from mmda.cli.main import main
 from mmda.data import formats
 from mmda.detection.step import WEAK, Step
@@ -49,3 +50,21 @@ def test_a_score_that_is_no_probability_is_refused(predictions, score):
     predictions.write_text(predictions.read_text().replace("0.9", score))
     with pytest.raises(InputError, match=r"annotation 1: the score \S+ is not between 0 and 1"):
         formats.read(predictions, min_score=0.5).raise_problems()
+
+
+def test_a_second_teacher_adds_its_boxes_to_the_first_ones(fog, predictions):
+    target = dict(_use_="labelled", type="mmda.ModelLabelledImages", path="foggy/train", predictions=str(predictions))
+    options = {"pair.target": target, "model.second_teacher": True, "model.pseudo_threshold": 0.5}
+    model, batch = model_and_batch(stage_config(FOG_CCTF, fog, **options))
+    repeated, new, unsure = (45, 20, 84, 50, 0.9, 1), (10, 90, 30, 110, 0.8, 1), (90, 90, 110, 110, 0.2, 0)
+    teacher_finds(model, [repeated, new, unsure], [])
+    found = Step(model, batch["inputs"], batch["data_samples"]).pseudo_labels
+    assert found.boxes.tolist() == [[44, 20, 84, 50], [10, 90, 30, 110], [44, 20, 84, 50]]
+    assert found.labels.tolist() == [2, 1, 2] and found.counts == [2, 1]
+
+
+def test_public_classes_are_matched_by_meaning():
+    public = ["person", "car", "truck", "bus", "horse", "cell phone", "mouse"]
+    own = ["Pedestrians", "Cars", "vehicle", "buses", "horses", "cell_phone", "cell"]
+    expected = dict(zip(public, own[:6], strict=False))
+    assert matching_classes(public, own) == expected and not matching_classes(public, ["RBC", "nucleus", "cell"])

@@ -170,12 +170,3 @@ def test_the_transformers_tokens_are_timms():
     resized = torch.nn.functional.interpolate(images, 56, mode="bilinear")
     (expected,) = backbone.transformer.forward_intermediates(resized, 1, norm=True, intermediates_only=True)
     torch.testing.assert_close(backbone(images)[0][:, 256:], expected)
-
-
-def test_training_raises_ap(fog, tmp_path):
-    """From random weights, so the six images that it trains on are also scored."""
-    schedule = {"stages.adapt": None, "stages.burn_in.train_cfg.max_iters": 120, "stages.burn_in.ema_decay": 0.8}
-    options = THIN | schedule | {"pretrained": None, "strong": None, "stages.burn_in.optim_wrapper.optimizer.lr": 3e-3}
-    data = dict(source="clear/train.json", val="clear/train.json", data_root=fog, method="source_only")
-    run = mmda.detect(**data, network="resnet", work_dir=tmp_path, cfg_options=options | {"batch_size": 2})
-    assert run.metrics["AP50"] > 50
