@@ -24,14 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=DETECTION_NETWORKS,
         help="default: dinov2; resnet is smaller and faster to predict with",
     )
-    parser.add_argument(
-        "--class-map",
-        nargs="+",
-        action="extend",
-        type=_renaming,
-        metavar="NAME=NEW",
-        help="rename a class; NAME= leaves it out",
-    )
+    arguments.add_class_map_argument(parser)
     parser.add_argument(
         "--pseudo-labels",
         metavar="COCO_JSON",
@@ -57,10 +50,3 @@ def run(args: argparse.Namespace) -> None:
     from mmda.api.detect import detect
 
     detect(**arguments.keywords(args))
-
-
-def _renaming(text: str) -> tuple[str, str | None]:
-    name, equals, new_name = text.rpartition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NEW or NAME=")
-    return name, new_name or None

@@ -31,7 +31,7 @@ from mmda.errors import InputError
 from mmda.files import atomic
 from mmda.ops.stretch import stretch_terms
 
-COVERAGE = "ONNX export covers plain Faster R-CNN and ImageRegressor, with a Resize step."
+COVERAGE = "ONNX export covers plain Faster R-CNN with a Resize step, and the counters."
 
 
 class _Graph(nn.Module):
@@ -77,6 +77,13 @@ class _Counter(_Graph):
         return (self.network(self.normalised(pixels)),)
 
 
+class _TileCounter(_Graph):
+    outputs = ("count", "density", "features")
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.network.tile_outputs(self.rgb(image).permute(0, 2, 3, 1)).values())
+
+
 class _Detector(_Graph):
     outputs = ("boxes", "scores", "labels")
 
@@ -116,7 +123,12 @@ def _suppressed(boxes: Tensor, scores: Tensor, groups: Tensor, floor: float, cfg
 
 def is_covered(trained: Trained) -> bool:
     is_plain = isinstance(trained.network, BatchedFasterRCNN) and not trained.network.uncovered
-    return "Resize" in trained.steps and (is_plain or isinstance(trained.network, ImageRegressor))
+    is_whole = "Resize" in trained.steps and (is_plain or isinstance(trained.network, ImageRegressor))
+    return is_whole or _counts_tiles(trained)
+
+
+def _counts_tiles(trained: Trained) -> bool:
+    return hasattr(trained.network, "tile_outputs")
 
 
 def _ranges(trained: Trained) -> list[list[float]]:
@@ -126,7 +138,8 @@ def _ranges(trained: Trained) -> list[list[float]]:
 
 def write_onnx(trained: Trained, path: Path) -> None:
     """Export, and keep the file only if onnxruntime agrees with the network on images of several shapes."""
-    graph, examples = (_Detector if trained.task == "detect" else _Counter)(trained), _examples(trained)
+    kind = _Detector if trained.task == "detect" else _TileCounter if _counts_tiles(trained) else _Counter
+    graph, examples = kind(trained), _examples(trained)
     free = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), atomic(path) as partial:
@@ -136,13 +149,13 @@ def write_onnx(trained: Trained, path: Path) -> None:
             (torch.from_numpy(examples[0][0]),),
             input_names=["image"],
             output_names=list(graph.outputs),
-            dynamic_shapes=(free,) if trained.task == "detect" else None,
+            dynamic_shapes=None if kind is _Counter else (free,),
             dynamo=True,
             verbose=False,
         )
         assert program is not None
-        facts = dict(classes=trained.classes, resize=trained.steps["Resize"], pixels=trained.pixels or {})
-        if not _ranges(trained) and trained.task == "detect":
+        facts = dict(classes=trained.classes, resize=trained.steps.get("Resize"), pixels=trained.pixels or {})
+        if not _ranges(trained) and kind is not _Counter:
             described = {field.name: getattr(trained, field.name) for field in fields(Description)}
             described |= dict(resize=trained.resize, most_boxes=trained.most_boxes)
             facts[DESCRIPTION] = {key: value for key, value in described.items() if key != "files"}
@@ -161,19 +174,27 @@ def _examples(trained: Trained) -> list[tuple[np.ndarray, Any]]:
     """Resized images, each with what the network makes of it through its own pipeline."""
     examples, ranges = [], np.array(_ranges(trained), np.float32)
     with DefaultScope.overwrite_default_scope("mmda"):
-        resize, pipeline = Compose([trained.steps["Resize"]]), Compose(trained.pipeline)
+        resize, pipeline = Compose([trained.steps["Resize"]] if trained.resize else []), Compose(trained.pipeline)
     for shape in ((430, 640, 3), (500, 370, 3)):
         size = resize(dict(img=np.zeros(shape, np.uint8)))["img"].shape[1::-1]
         coarse = np.random.default_rng(0).integers(256, size=(len(ranges) or 3, 24, 24), dtype=np.uint8)
         image = np.dstack([np.array(Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC)) for plane in coarse])
         if len(ranges):
             image = ranges[:, 0] + image / np.float32(255) * (ranges[:, 1] - ranges[:, 0])
-        packed = pipeline(dict(img_path="example", rgb=to_rgb(image, ranges.tolist()) if len(ranges) else image))
-        examples.append((image, trained.network.test_step(pseudo_collate([packed]))[0]))
+        rgb = to_rgb(image, ranges.tolist()) if len(ranges) else image
+        if _counts_tiles(trained):
+            examples.append((image, trained.network.tile_outputs(torch.from_numpy(rgb)[None])))
+        else:
+            examples.append(
+                (image, trained.network.test_step(pseudo_collate([pipeline(dict(img_path="", rgb=rgb))]))[0])
+            )
     return examples
 
 
 def _agrees(outputs: list[np.ndarray], sample: Any) -> bool:
+    if isinstance(sample, dict):
+        pairs = zip(outputs, sample.values(), strict=True)
+        return all(np.allclose(ours, theirs, atol=0.01 * float(theirs.abs().max()) + 1e-5) for ours, theirs in pairs)
     if "pred_count" in sample:
         return bool(np.allclose(outputs[0], sample.pred_count, rtol=2e-3, atol=2e-3))
     found = sample.pred_instances

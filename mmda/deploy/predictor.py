@@ -58,6 +58,8 @@ class Predictor:
         self.batch_size, self.zoom = batch_size, zoom
         self.network, model = _opened(run, weights, device, batch_size)
         self.task, self.files, self.facts = model.task, model.files, model.facts
+        if classes and self.task != "detect":
+            raise InputError("--classes is for detectors. A counter reports each of its classes.")
         self.names = {label: model.classes[label] for label in model.labels_of(classes or model.classes)}
         self.classes = list(self.names.values())
         self.cuts = stored_cuts(self.classes, self.facts) if self.task == "detect" else None
@@ -106,6 +108,11 @@ class Predictor:
             detector = self.detector()
             for pictures in batches:
                 yield from map(self.prediction, pictures, detector(pictures))
+        elif self.network.counts_tiles:
+            from mmda.deploy.counts import count_pictures
+
+            options: dict[str, Any] = dict(zoom=self.zoom, batch_size=self.batch_size)
+            yield from count_pictures(chain.from_iterable(batches), self.network.tile_outputs, self.facts, **options)
         else:
             for pictures in batches:
                 yield from self._counted_whole(pictures)

@@ -1,7 +1,6 @@
 """Running a trained network with torch, on numpy images."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from mmengine.registry import DefaultScope
 from mmda.data.appearance import same_size_groups
 from mmda.data.transforms import without_resizing
 from mmda.deploy.trained import Trained
+from mmda.detection.box_detectors import dense_parts
 from mmda.engine.devices import choose_device
 from mmda.engine.layout import channels_last
 from mmda.engine.precision import mixed_precision
@@ -33,7 +33,7 @@ class TorchNetwork:
         return list(map(_boxes, self.samples(images)))
 
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        with self._fast_arithmetic():
+        with mixed_precision(dense_parts(self.module), "auto", self.device):
             samples = self.samples([self._padded(image) for image in images], self.unscaled_pipeline)
         found = list(map(_boxes, samples))
         for boxes, image in zip(found, images, strict=True):
@@ -67,12 +67,6 @@ class TorchNetwork:
         padded = np.full((*np.maximum(image.shape[:2], least), 3), np.median(image[::4, ::4], (0, 1)), np.uint8)
         padded[: image.shape[0], : image.shape[1]] = image
         return padded
-
-    def _fast_arithmetic(self) -> AbstractContextManager:
-        module = self.module
-        if hasattr(module, "dense_parts"):
-            return mixed_precision(module.dense_parts(), "auto", self.device)
-        return mixed_precision([module.backbone], "auto", self.device)
 
 
 def _boxes(sample: Any) -> np.ndarray:

@@ -56,3 +56,10 @@ def count_classes(detector: nn.Module) -> int:
     """The classes of a built detector. A region proposal network has one of its own, and a backbone may have any."""
     heads = (module for name, module in detector.named_modules() if not name.startswith("backbone."))
     return max(count for module in heads if isinstance(count := getattr(module, "num_classes", 0), int))
+
+
+def dense_parts(detector: Any) -> list[nn.Module]:
+    """The parts that give feature maps, and so may run in low precision without moving a box."""
+    if hasattr(detector, "dense_parts"):
+        return list(detector.dense_parts())
+    return [detector.backbone, *([detector.neck] if detector.with_neck else [])]

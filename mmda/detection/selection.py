@@ -11,6 +11,8 @@ from mmengine.dist import all_reduce
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmda.detection.box_detectors import dense_parts
+from mmda.engine.precision import mixed_precision
 from mmda.engine.runners import model_of
 from mmda.errors import InputError
 from mmda.ops.boxes import mirrored
@@ -99,9 +101,9 @@ class TeacherSelectionHook(Hook):
         model.eval()
         for start in range(0, len(self.items), _BATCH):
             batch = self.items[start : start + _BATCH]
-            plain, changed = (
-                model.test_step(pseudo_collate(list(map(view, batch)))) for view in (copy.deepcopy, _small_mirror_image)
-            )
+            with mixed_precision(dense_parts(model.teacher), model.precision, model.data_preprocessor.device):
+                views = copy.deepcopy, _small_mirror_image
+                plain, changed = (model.test_step(pseudo_collate(list(map(view, batch)))) for view in views)
             for first, second in zip(plain, changed, strict=True):
                 one, other = first.pred_instances.cpu(), second.pred_instances.cpu()
                 boxes = mirrored(other.bboxes, second.ori_shape[1])

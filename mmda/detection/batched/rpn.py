@@ -1,7 +1,6 @@
 """The region proposal network's losses and proposals."""
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,9 +10,7 @@ from torch import Tensor
 from mmda.detection.batched.padded import Padded, Samples, box_loss, decoded, draw_samples
 from mmda.ops.boxes import clip
 from mmda.ops.nms import batch_nms, take
-from mmda.ops.sampled_conv import sampled_conv3x3
 from mmda.ops.transfer import upload
-from mmda.patching import replaced
 
 
 class Level(NamedTuple):
@@ -29,7 +26,7 @@ class Level(NamedTuple):
 
 def levels(head: RPNHead, features: tuple[Tensor, ...]) -> list[Level]:
     result, generator = [], head.prior_generator
-    maps = _dense_outputs(head, features)
+    maps = head(features)
     for logits, deltas, shapes, stride in zip(*maps, generator.base_anchors, generator.strides, strict=True):
         batch, _, height, width = logits.shape
         x, y = (torch.arange(n, device=logits.device) * step for n, step in zip((width, height), stride, strict=True))
@@ -38,15 +35,6 @@ def levels(head: RPNHead, features: tuple[Tensor, ...]) -> list[Level]:
         logits, deltas = logits.permute(0, 2, 3, 1).reshape(batch, -1), deltas.permute(0, 2, 3, 1).reshape(batch, -1, 4)
         result.append(Level(logits, deltas, anchors.reshape(-1, 4), cells.expand(-1, len(shapes), 2).reshape(-1, 2)))
     return result
-
-
-def _dense_outputs(head: RPNHead, features: tuple[Tensor, ...]) -> tuple[list[Tensor], list[Tensor]]:
-    """Only the drawn anchors get a gradient, which spares a CPU nearly all of the convolution's backward pass."""
-    if head.num_convs > 1 or not (features[0].is_cpu and features[0].requires_grad):
-        return head(features)
-    layer = head.rpn_conv
-    with replaced(layer, "forward", partial(sampled_conv3x3, weight=layer.weight, bias=layer.bias)):
-        return head(features)
 
 
 def draw_anchors(head: RPNHead, pyramid: list[Level], truth: Padded, padded_sizes: Tensor) -> Samples:
