@@ -113,7 +113,7 @@ class DetectionPlan:
             raise InputError("--public-detector is for the recommended method.")
         if name:
             load_trained(name)  # So that a mistyped name is refused before the burn-in.
-        self.public = str(name or public_detector.DEFAULT) if self.method == "recommended" else None
+        self.public = os.fspath(name or public_detector.DEFAULT) if self.method == "recommended" else None
 
     def recipe(self, budget: float | None) -> tuple[list[str], dict[str, Any]]:
         """The base configs and the settings, as far as they are known before training."""

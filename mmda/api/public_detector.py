@@ -44,7 +44,7 @@ def matching_classes(public: Iterable[str], own: Sequence[str]) -> dict[str, str
     """For each public class that means one of ``own``, that one. Case, spaces and a plural's s do not count."""
 
     def plain(name: str) -> str:
-        return "".join(filter(str.isalnum, name.casefold())).removesuffix("es").removesuffix("s").removesuffix("e")
+        return "".join(filter(str.isalnum, name.casefold())).rstrip("es")
 
     named = {plain(name): name for name in reversed(own)}
     matches = {name: [named.get(plain(other)) for other in (name, *_OTHER_NAMES.get(name, ()))] for name in public}

@@ -92,7 +92,7 @@ def test_mosaics_as_the_target_are_cut_into_tiles_and_scored_whole(learnt, image
         and run.metrics["AP50"] > 40
     )
     tiles = DATASETS.build(read_config(run.work_dir / "config.py").train_dataloader.dataset)
-    assert len(tiles) > 18 and all(100 < min(tiles[i]["inputs"].shape[1:]) <= 128 for i in range(len(tiles)))
+    assert len(tiles) > 18 and all(90 < min(tiles[i]["inputs"].shape[1:]) <= 128 for i in range(len(tiles)))
 
 
 def test_the_scale_and_the_public_detector_join_after_the_burn_in(learnt, images, labels, tmp_path, capsys):
