@@ -10,7 +10,8 @@ from typing import Any
 from mmda.cli.arguments import add_overwrite_argument
 from mmda.compat import CONFIG_DIR
 from mmda.destinations import Destinations
-from mmda.engine.config import read_config
+
+_NIGHT = {"datasets.target.path": "night/train", "datasets.test.path": "night/test.json"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,11 +33,11 @@ def run(args: argparse.Namespace) -> None:
 def _detect(args: argparse.Namespace) -> None:
     from mmda.data.synthetic.fog import write_scenes
 
-    print("Detection: from labelled clear images to unlabelled foggy ones.", flush=True)
+    print("Detection: from labelled daylight images to unlabelled ones at night.", flush=True)
     with _generating("fog", args) as folder:
         write_scenes(folder)
-    before = _train("source_only/source-only_faster-rcnn_r18_clear2fog.py", "fog", "source_only", args)
-    after = _train("recommended/recommended_faster-rcnn_r18_clear2fog.py", "fog", "detect", args)
+    before = _train("source_only/source-only_faster-rcnn_r18_clear2fog.py", "fog", "source_only", args, **_NIGHT)
+    after = _train("recommended/recommended_faster-rcnn_r18_clear2fog.py", "fog", "detect", args, **_NIGHT)
     print(f"Target AP50 before adapting (source only): {before['metrics']['AP50']:.1f}")
     print(f"Target AP50 after adapting:                {after['metrics']['AP50']:.1f}\n", flush=True)
 
@@ -63,11 +64,12 @@ def _generating(name: str, args: argparse.Namespace) -> Iterator[Path]:
             destinations.write(args.work_dir / "data" / name / file.relative_to(folder), file.read_bytes())
 
 
-def _train(config: str, data: str, name: str, args: argparse.Namespace) -> dict[str, Any]:
+def _train(config: str, data: str, name: str, args: argparse.Namespace, **changes: str) -> dict[str, Any]:
+    from mmda.engine.config import read_config
     from mmda.engine.stages import StagedRunner
     from mmda.report.run import write_report
 
-    folders = dict(data_root=str(args.work_dir / "data" / data), work_dir=str(args.work_dir / name))
+    folders = dict(changes, data_root=str(args.work_dir / "data" / data), work_dir=str(args.work_dir / name))
     results = StagedRunner(
         read_config(CONFIG_DIR / config, dict(folders, resume=True, smoke=args.smoke, overwrite=args.overwrite)),
         quiet=True,

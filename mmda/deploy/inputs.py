@@ -52,6 +52,15 @@ class Inputs:
         return found
 
     def picture(self, item: Mapping[str, Any]) -> Picture:
+        """Blacked out beyond the region that its count covers, if the item has a ``roi_path``."""
+        picture = self._decoded(item)
+        if not item.get("roi_path"):
+            return picture
+        from mmda.counting.transforms import masked  # It imports torch.
+
+        return Picture.of_array(masked(picture.whole(), dict(item)), picture.path)
+
+    def _decoded(self, item: Mapping[str, Any]) -> Picture:
         path, reader = str(item["img_path"]), ImageReader(**item.get("pixels", self.pixels))
         if "array" in item:
             return Picture.of_array(array_as_rgb(item["array"], reader))

@@ -1,6 +1,7 @@
 """How far apart two folders of images are, in ImageNet features."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from mmda.data.images import ImageReader, pictures
 from mmda.deploy.features import imagenet_features
 from mmda.deploy.inputs import find_images
 from mmda.destinations import Destinations
@@ -16,7 +18,7 @@ from mmda.ops import a_distance, fourier_mix, squared_mmd
 from mmda.report.figures import chart
 from mmda.report.page import Picture, Section, page_text
 
-_FEWEST = 5
+_FEWEST, _LONGEST_SIDE = 5, 1024
 _BETAS = (0, 0.005, 0.01, 0.05)
 
 
@@ -33,7 +35,7 @@ def measure_gap(
     if size < _FEWEST:
         raise InputError(f"The gap needs at least {_FEWEST} images of each domain, not {size}.")
     paths = [np.random.default_rng(0).choice(list(folder.headers), size, replace=False).tolist() for folder in folders]
-    readers = [folder.reader for folder in folders]
+    readers = [partial(_shrunk, folder.reader) for folder in folders]
     features = [imagenet_features(*domain, pretrained) for domain in zip(paths, readers, strict=True)]
     gap = dict(a_distance=a_distance(features[0], features[1]), mmd=max(squared_mmd(*features).item(), 0), images=size)
 
@@ -61,6 +63,11 @@ def describe(gap: dict[str, float]) -> str:
     )
 
 
+def _shrunk(reader: ImageReader, path: str) -> np.ndarray:
+    picture = pictures.Picture.of_file(path, reader)
+    return picture.whole(min(_LONGEST_SIDE / max(picture.size), 1))
+
+
 def _previews(source_pixels: np.ndarray, target_pixels: np.ndarray) -> list[Picture]:
     source, target = (torch.tensor(pixels).permute(2, 0, 1)[None].float() for pixels in (source_pixels, target_pixels))
     images = {
@@ -68,9 +75,9 @@ def _previews(source_pixels: np.ndarray, target_pixels: np.ndarray) -> list[Pict
         **{f"beta {beta}": fourier_mix(source, target, beta) for beta in _BETAS},
         "target": target,
     }
-    pictures = []
+    previews = []
     for caption, pixels in images.items():
         image = Image.fromarray(pixels[0].clamp(0, 255).byte().permute(1, 2, 0).numpy())
         image.thumbnail((400, 400))
-        pictures.append(Picture.of(image, caption))
-    return pictures
+        previews.append(Picture.of(image, caption))
+    return previews

@@ -1,4 +1,4 @@
-"""Scenes of simple shapes, in clear air and in fog."""
+"""Scenes of simple shapes, in clear air, in fog and at night."""
 
 import json
 from pathlib import Path
@@ -13,8 +13,8 @@ _SIDE = 128
 
 
 def write_scenes(root: Path, train: int = 200, test: int = 100, seed: int = 0) -> None:
-    """Write ``{clear,foggy}/{train,test}/`` with a COCO file beside each. No scene appears twice."""
-    for domain_index, domain in enumerate(("clear", "foggy")):
+    """Write ``{clear,foggy,night}/{train,test}/`` with a COCO file beside each. No scene appears twice."""
+    for domain_index, domain in enumerate(("clear", "foggy", "night")):
         for split_index, (split, size) in enumerate((("train", train), ("test", test))):
             (root / domain / split).mkdir(parents=True, exist_ok=True)
             images: list[dict] = []
@@ -22,7 +22,7 @@ def write_scenes(root: Path, train: int = 200, test: int = 100, seed: int = 0) -
             for index in range(size):
                 rng = np.random.default_rng([seed, domain_index, split_index, index])
                 scene, objects = _scene(rng)
-                scene = _in_fog(scene, rng) if domain == "foggy" else scene
+                scene = scene if domain == "clear" else (_in_fog if domain == "foggy" else _at_night)(scene, rng)
                 name = f"{split}/{index:04}.png"
                 Image.fromarray(scene.clip(0, 255).astype(np.uint8)).save(root / domain / name, compress_level=1)
                 images.append(dict(id=index, file_name=name, width=_SIDE, height=_SIDE))
@@ -53,6 +53,13 @@ def _in_fog(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     transmission = np.exp(-rng.uniform(2, 3) * depth)
     foggy = scene * transmission + rng.uniform(190, 225) * (1 - transmission)
     return cv2.GaussianBlur(foggy, (0, 0), 0.8) + rng.normal(0, 4, scene.shape)
+
+
+def _at_night(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Dim and uneven blue light, which leaves little colour, and sensor noise."""
+    light = rng.uniform(0.08, 0.12) * (1 + 0.3 * _clouds(rng, 3, 1))
+    pale = 0.4 * scene + 0.6 * scene.max(2, keepdims=True)
+    return cv2.GaussianBlur(pale * light * (0.7, 0.9, 1.3), (0, 0), 0.8) + 8 + rng.normal(0, 1.5, scene.shape)
 
 
 def _clouds(rng: np.random.Generator, detail: int, channels: int) -> np.ndarray:
