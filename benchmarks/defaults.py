@@ -60,7 +60,8 @@ def ten_labels(target: Path, runs: Path, seed: int) -> Path:
     return runs / "ten.json"
 
 
-def coco_scores(predictor: Any, labels: Path) -> dict[str, float]:
+def coco_scores(predictor: Any, labels: Path, only_ap50: bool = False) -> dict[str, float]:
+    """With no limit on an image's boxes. pycocotools takes minutes for all thresholds on a crowded mosaic."""
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO(str(labels))
         truth.dataset.setdefault("info", {})
@@ -75,10 +76,12 @@ def coco_scores(predictor: Any, labels: Path) -> dict[str, float]:
             return dict(AP50=0, AP=0)
         evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
         evaluation.params.maxDets, evaluation.params.areaRng = [100_000], evaluation.params.areaRng[:1]
+        evaluation.params.iouThrs = evaluation.params.iouThrs[: 1 if only_ap50 else None]
         evaluation.evaluate()
         evaluation.accumulate()
     precision = np.ma.masked_less(evaluation.eval["precision"][:, :, :, 0, -1], 0)
-    return dict(AP50=round(100 * precision[0].mean(), 1), AP=round(100 * precision.mean(), 1))
+    scores = dict(AP50=precision[0].mean()) | ({} if only_ap50 else dict(AP=precision.mean()))
+    return {name: round(100 * float(score), 1) for name, score in scores.items()}
 
 
 def measure(row: str, pair: str, seed: int, data: Path, work_dir: Path) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def write_dataset(images: list[Labelled], like: Path, folder: Path) -> Path:
 
 def score(predictor: Any, images: list[Labelled], like: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return coco_scores(predictor, write_dataset(images, like, Path(folder)))["AP50"]
+        return coco_scores(predictor, write_dataset(images, like, Path(folder)), only_ap50=True)["AP50"]
 
 
 def at_predict(pair: str, args: argparse.Namespace) -> dict[str, Any]:

@@ -71,7 +71,9 @@ def beside_sahi(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
     results: dict[str, Any] = dict(tiles=len(tiles))
     for name, run in runs.items():
         seconds, prediction = timed(run)
-        results[name] = dict(seconds=seconds, **coco_scores(lambda _, found=prediction: [found], labels))
+        results[name] = dict(
+            seconds=seconds, **coco_scores(lambda _, found=prediction: [found], labels, only_ap50=True)
+        )
     return results
 
 
