@@ -94,8 +94,17 @@ class FoundationFusion(nn.Module):
         vit = self.transformer
         (patch, _), grid = vit.patch_embed.patch_size, vit.patch_embed.grid_size
         patches = vit.patch_embed.proj(F.interpolate(images, (patch * rows, patch * columns), mode="bilinear"))
-        positions = vit.pos_embed[:, 1:].unflatten(1, grid).permute(0, 3, 1, 2)
-        patches = patches + F.interpolate(positions, (rows, columns), mode="bicubic")
+        patches = patches + _bicubic(vit.pos_embed[0, 1:].unflatten(0, grid), rows, columns).permute(2, 0, 1)
         summary = (vit.cls_token + vit.pos_embed[:, :1]).expand(images.shape[0], -1, -1)
         tokens = vit.norm(vit.blocks(torch.cat([summary, patches.flatten(2).transpose(1, 2)], 1)))
         return tokens[:, 1:].reshape(images.shape[0], rows, columns, -1).permute(0, 3, 1, 2)
+
+
+def _bicubic(grid: Tensor, rows: int, columns: int) -> Tensor:
+    """Resample an ``(H, W, D)`` grid by two matrix products. onnxruntime's bicubic resizing is far slower."""
+    with torch.autocast(grid.device.type, enabled=False):
+        down, across = (
+            F.interpolate(torch.eye(old, device=grid.device)[None, None], (new, old), mode="bicubic")[0, 0]
+            for old, new in zip(grid.shape[:2], (rows, columns), strict=True)
+        )
+        return across @ (down @ grid.flatten(1)).unflatten(1, grid.shape[1:])
