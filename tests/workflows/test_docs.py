@@ -22,6 +22,8 @@ def run_command(words, weights):
     match words:
         case ["python", "-m", "mmda", "gap", *rest]:
             main.main(["gap", *rest, "--pretrained", weights])
+        case ["python", "-m", "mmda", "suggest", *rest] if "--model" in rest:
+            main.main(["suggest", *rest, "--pretrained", weights, "--k", "2"])
         case ["python", "-m", "mmda", "suggest", *rest, table]:
             main.main(["suggest", *rest, table, "--pretrained", weights, "--k", "4"])
             names = Path(table).read_text().splitlines()[1:]

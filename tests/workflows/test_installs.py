@@ -9,6 +9,7 @@ import venv
 
 import pytest
 from miniatures import REPO
+from runs import THIN_DETECTOR
 
 CONFIG = "configs/cctf/faster-rcnn_vgg16_city2foggy.py"
 
@@ -46,8 +47,16 @@ def install(kind, folder):
     return python
 
 
-def test_the_papers_recipe_trains_and_tests_from_a_wheel(cityscapes, tmp_path):
+def assert_detect_runs(python, fog, folder):
+    data = ["--source", fog / "clear/train.json", "--target", fog / "foggy/train", "--work-dir", "adapted"]
+    small = ["--network", "resnet", "--smoke", "--cfg-options", "pretrained=None", *THIN_DETECTOR]
+    call(python, "-m", "mmda", "detect", *data, *small, cwd=folder)
+    assert (folder / "adapted/model.pth").exists() and (folder / "adapted/report.html").exists()
+
+
+def test_detect_and_the_papers_recipe_run_from_a_wheel(cityscapes, fog, tmp_path):
     python = install("wheel", tmp_path)
+    assert_detect_runs(python, fog, tmp_path)
     common = ["--data-root", cityscapes, "--smoke"]
     call(python, "-m", "mim", "train", "mmda", CONFIG, *common, cwd=tmp_path)
     run = tmp_path / "work_dirs/faster-rcnn_vgg16_city2foggy"
@@ -61,6 +70,8 @@ def test_the_papers_recipe_trains_and_tests_from_a_wheel(cityscapes, tmp_path):
 @pytest.mark.parametrize("kind", ["git", "editable"])
 def test_a_users_config_inherits_from_the_package(kind, fog, tmp_path):
     python = install(kind, tmp_path)
+    if kind == "git":
+        assert_detect_runs(python, fog, tmp_path)
     (tmp_path / "mine.py").write_text(f"_base_ = 'mmda::cctf/faster-rcnn_r18_clear2fog.py'\ndata_root = {str(fog)!r}\n")
     call(python, "-m", "mim", "train", "mmda", "mine.py", "--smoke", cwd=tmp_path)
     by_name = ["faster-rcnn_r18_clear2fog.py", "--checkpoint", "work_dirs/mine/model.pth", "--data-root", fog]
