@@ -48,7 +48,7 @@ def evaluate(
     if not is_detector and (min_score is not None or class_map):
         raise InputError("--min-score and --class-map are for a detector, and this model is a counter.")
     paths = [absolute_path(".", path) for path in path_list(labelled)]
-    labels = formats.read(paths, split="val", pixels=predictor.pixels, orientation=orientation, columns=columns)
+    labels = formats.read(paths, split="val", pixels=predictor.inputs.pixels, orientation=orientation, columns=columns)
     if labels.needs_cut:
         raise InputError(f"{labels.origin} has scores, so it holds a model's predictions and not labels.")
     labels.require_labels(boxes=is_detector)

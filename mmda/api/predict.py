@@ -40,6 +40,7 @@ def write_predictions(
     points: Path | None = None,
     draw: Path | None = None,
     intervals: bool = False,
+    every: int = 1,
     overwrite: bool = False,
 ) -> Written | None:
     """Write the predictions to ``output``. An unreadable image is left out, and does not stop the others.
@@ -51,6 +52,7 @@ def write_predictions(
             that AP can be computed from it, and all else follows the model's cuts.
         points: A table for the counted points, or for the centres of the boxes.
         draw: A folder for copies of the images with the predictions drawn in.
+        every: Take one frame in so many of a video.
     """
     is_detector = predictor.task == "detect"
     if min_score is not None and not is_detector:
@@ -60,7 +62,7 @@ def write_predictions(
     found = predictor.find(images)
     if not found.headers:
         found.raise_problems()
-    named = NamedImages(predictor, found, predictor.items(found), _common_folder(images, list(found.headers)))
+    named = NamedImages(predictor.inputs, found, predictor.items(found, every), NamedImages.common_folder(images, found))
     inputs = [*(record.path for record in found.records), *map(str, predictor.files)]
     labels, table, drawings = (
         Destinations("predict", overwrite, inputs, f"Choose another --{flag}") for flag in ("out", "points", "draw")
@@ -77,7 +79,7 @@ def write_predictions(
         table.check(points)
 
     def writer_for(has_points: bool) -> LabelWriter:
-        return LabelWriter(output.with_format(boxes=is_detector, points=has_points), named, labels, images)
+        return LabelWriter(output.with_format(boxes=is_detector, points=has_points), named, predictor.classes, labels, images)
 
     writer = writer_for(has_points=True)
     own: dict[str, Prediction] = {}
@@ -101,7 +103,7 @@ def write_predictions(
         cuts, origin = cuts_for(list(predictions.values()), predictor.classes, predictor.facts, given)
         predictions = {name: prediction._replace(cuts=cuts) for name, prediction in predictions.items()}
         kept = {
-            name: prediction._replace(detections=prediction.confident()) for name, prediction in predictions.items()
+            name: prediction.at_cuts() for name, prediction in predictions.items()
         }
     elif all(prediction.points is None for prediction in predictions.values()):
         writer = writer_for(has_points=False)
@@ -124,9 +126,3 @@ def _check_counter(prediction: Prediction, output: Output, intervals: bool, poin
             "--points needs a counter that has learnt from points or boxes. This one learnt from totals alone, so it "
             "cannot say where the objects are."
         )
-
-
-def _common_folder(given: Sequence[Path], images: list[str]) -> str:
-    """The folder that names start from: the one that was given, or the nearest that holds all that was."""
-    folders = [path for path in given if path.is_dir()] + [os.path.dirname(image) for image in images]
-    return os.path.commonpath(list(map(os.path.abspath, folders)))

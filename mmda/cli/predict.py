@@ -19,7 +19,7 @@ _NAMED_CLASSES = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model_arguments(parser, "model")
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="an image, a folder or a glob")
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="an image, a folder, a glob or a video")
     predicting.add_output_arguments(parser)
     predicting.add_cut_argument(
         parser, "the cut for boxes (default: auto, the model's own for each class; but a COCO file goes down to 0.05)"
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--points", type=Path, metavar="CSV", help="a table of the counted points or the box centres")
     parser.add_argument("--draw", type=Path, metavar="DIR", help="a folder for copies with the predictions drawn in")
     parser.add_argument("--intervals", action="store_true", help="add each count's 90%% interval, as low and high")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take one frame in N of a video")
     predicting.add_predictor_arguments(parser)
     arguments.add_pixel_arguments(parser)
 
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     from mmda.api.predict import write_predictions
     from mmda.deploy.predictor import Predictor
 
-    options = {key: vars(args)[key] for key in ("min_score", "points", "draw", "intervals", "overwrite")}
+    options = {key: vars(args)[key] for key in ("min_score", "points", "draw", "intervals", "every", "overwrite")}
     written = write_predictions(
         Predictor(args.model, **predicting.predictor_options(args)), args.images, output, **options
     )

@@ -14,13 +14,16 @@ from mmda.errors import InputError
 
 def add_predictor_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--classes", nargs="+", action="extend", metavar="NAME", help="use only these classes")
+    parser.add_argument(
+        "--zoom", type=float, metavar="Z", help="how many times to enlarge images for the network (default: found)"
+    )
     parser.add_argument("--batch-size", type=int, default=8, help="default: %(default)s")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
 
 
 def predictor_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `mmda.Predictor`."""
-    options = {key: vars(args)[key] for key in ("classes", "batch_size", "device")}
+    options = {key: vars(args)[key] for key in ("classes", "zoom", "batch_size", "device")}
     return dict(options, weights=args.checkpoint, pixels=arguments.pixel_options(args))
 
 

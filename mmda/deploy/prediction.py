@@ -58,6 +58,10 @@ class Prediction(NamedTuple):
         cuts, usual = (self.cuts or {}, USUAL_CUT) if min_score is None else ({}, min_score)
         return [found for found in self.detections or () if found.score >= cuts.get(found.name, usual)]
 
+    def at_cuts(self) -> "Prediction":
+        """This prediction with only its `confident` detections."""
+        return self if self.detections is None else self._replace(detections=self.confident())
+
     def to_supervision(self, min_score: float | None = None) -> Any:
         """The `confident` detections as ``supervision.Detections``. A counter's points become boxes of no size."""
         import supervision

@@ -69,6 +69,8 @@ class Output(NamedTuple):
         usual = {".xml": "cvat", **({"/": "labelme"} if points else {})}
         usual |= {".json": "label_studio"} if to_correct else {}
         format = self.format or usual.get(suffix, "csv")
+        if to_correct and format == "counts" and suffix == ".json":
+            raise InputError("Counts to fill in are a table. Name a .csv file as --out.")
         if format == "counts" or (format == "csv" and not (to_correct and points)):
             return self._replace(format="counts")
         if not FORMATS[format].holds_points:

@@ -1,6 +1,7 @@
 """The images that go with a file of labels: their names in it, and their copies beside it."""
 
 import io
+import math
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -11,25 +12,33 @@ import numpy as np
 from PIL import Image
 
 from mmda.data.annotations import Annotations
-from mmda.deploy.predictor import Predictor
+from mmda.data.images.header import MAX_PIXELS
+from mmda.data.images.pictures import Picture
+from mmda.deploy.inputs import Inputs
 from mmda.errors import InputError
 
 _JPEG = (".jpg", ".jpeg")
 
 
 class NamedImages:
-    """A predictor's ``items`` by their paths from ``root``. A video's frame is named ``VIDEO/frame_N.jpg``."""
+    """``items`` by their paths from ``root``. A video's frame is named ``VIDEO/frame_N.jpg``."""
 
-    def __init__(self, predictor: Predictor, found: Annotations, items: Sequence[dict], root: str | Path) -> None:
-        self.predictor, self.headers, self.root = predictor, found.headers, root
+    def __init__(self, inputs: Inputs, found: Annotations, items: Sequence[dict], root: str | Path) -> None:
+        self.inputs, self.headers, self.root = inputs, found.headers, root
         self.items = {self.name_of(item["img_path"], item.get("frame")): item for item in items}
+
+    @staticmethod
+    def common_folder(given: Sequence[Path], found: Annotations) -> str:
+        """The folder that was given, or the nearest that holds all that was."""
+        folders = [path for path in given if path.is_dir()] + [os.path.dirname(image) for image in found.headers]
+        return os.path.commonpath(list(map(os.path.abspath, folders)))
 
     def name_of(self, path: str, frame: int | None = None) -> str:
         name = Path(os.path.relpath(path, self.root)).as_posix()
         return name if frame is None else f"{name}/frame_{frame:06}.jpg"
 
     def pixels(self, name: str, longest_side: int | None = None) -> np.ndarray:
-        return shrunk_pixels(self.predictor, self.items[name], longest_side)
+        return shrunk_pixels(self.inputs.picture(self.items[name]), longest_side)
 
     @cached_property
     def copy_names(self) -> dict[str, str]:
@@ -52,15 +61,15 @@ class NamedImages:
         header = self.headers[path := self.items[name]["img_path"]]
         if path.lower().endswith((*_JPEG, ".png")) and header.dtype == "uint8" and header.orientation == 1:
             return Path(path).read_bytes()
+        if math.prod(header.size) > MAX_PIXELS:
+            raise InputError(f"{path} is too large to copy into a dataset. Name a file as --out, in place of a folder.")
         data = io.BytesIO()
         Image.fromarray(self.pixels(name)).save(data, "JPEG" if name.lower().endswith(_JPEG) else "PNG", quality=95)
         return data.getvalue()
 
 
-def shrunk_pixels(predictor: Predictor, item: dict, longest_side: int | None = None) -> np.ndarray:
-    image = Image.fromarray(predictor.read(item))
-    image.thumbnail((longest_side or max(image.size),) * 2)
-    return np.asarray(image)
+def shrunk_pixels(picture: Picture, longest_side: int | None = None) -> np.ndarray:
+    return picture.whole(min(longest_side / max(picture.size), 1) if longest_side else 1)
 
 
 def check_apart(flag: str, written: Sequence[Path], given: Sequence[Path], images: Sequence[str]) -> None:

@@ -52,6 +52,18 @@ def counts_json(predictions: Mapping[str, Prediction], classes: Sequence[str], i
     return json.dumps(count_rows(predictions, classes, intervals), indent=1)
 
 
+def blank_counts_text(predictions: Mapping[str, Prediction]) -> str:
+    """A table to fill in, with a row for each image and class. A model's count stands beside it, as ``estimate``."""
+    rows: list[Row] = []
+    for image, prediction in predictions.items():
+        if len(parts := prediction.by_class or {}) > 1:
+            rows += [{"image": image, "class": c, "count": "", "estimate": rounded(n)} for c, (n, _) in parts.items()]
+        else:
+            estimate = {} if prediction.count is None else dict(estimate=rounded(prediction.count))
+            rows.append(dict(image=image, count="", **estimate))
+    return table_text(rows)
+
+
 def boxes_text(predictions: Mapping[str, Prediction], scored: bool = True) -> str:
     """A row for each box, and one with empty cells for an image that has none."""
     columns = ["xmin", "ymin", "xmax", "ymax", "class", *["score"] * scored]

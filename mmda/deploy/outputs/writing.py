@@ -20,20 +20,20 @@ _DATASET_FOLDERS = ("images", "labels", "JPEGImages", "Annotations")
 class LabelWriter:
     """Checks every destination when it is made, so before the model runs. ``given`` is what named the images."""
 
-    def __init__(self, output: Output, images: NamedImages, destinations: Destinations, given: Sequence[Path]) -> None:
+    def __init__(self, output: Output, images: NamedImages, classes: Sequence[str], destinations: Destinations, given: Sequence[Path]) -> None:
         assert output.format
-        self.output, self.images, self.destinations = output, images, destinations
+        self.output, self.images, self.classes, self.destinations = output, images, classes, destinations
         self.names = images.copy_names if output.is_folder else {name: name for name in images.items}
         folder = output.path / FORMATS[output.format].images
         self.copies = {name: folder / copy for name, copy in self.names.items() if output.is_folder}
         check_apart("--out", list(self.copies.values()), given, list(images.headers))
         blank = {name: Prediction(name, (1, 1)) for name in self.names.values()}
-        destinations.check(*label_files(output, blank, images.predictor.classes), *self.copies.values())
+        destinations.check(*label_files(output, blank, classes), *self.copies.values())
         self.earlier = self._earlier_dataset() if output.is_folder else []
 
-    def write(self, predictions: Mapping[str, Prediction], *, scored: bool = True, intervals: bool = False) -> None:
+    def write(self, predictions: Mapping[str, Prediction], *, to_correct: bool = False, intervals: bool = False) -> None:
         renamed = {self.names[name]: prediction for name, prediction in predictions.items()}
-        files = label_files(self.output, renamed, self.images.predictor.classes, scored=scored, intervals=intervals)
+        files = label_files(self.output, renamed, self.classes, to_correct=to_correct, intervals=intervals)
         copies = {path: name for name, path in self.copies.items() if name in predictions}
         for path, name in copies.items():
             self.destinations.write(path, self.images.copy(name))
@@ -64,10 +64,10 @@ def label_files(
     predictions: Mapping[str, Prediction],
     classes: Sequence[str],
     *,
-    scored: bool = True,
+    to_correct: bool = False,
     intervals: bool = False,
 ) -> dict[Path, str]:
-    """The text of each file of labels. Only COCO, CSV and Label Studio have a place for scores.
+    """The text of each file of labels. Only COCO, CSV and Label Studio hold scores, and not in labels ``to_correct``.
 
     For a folder, ``predictions`` are by the names of their images' copies.
     """
@@ -82,14 +82,16 @@ def label_files(
         predictions = {f"{start}{name}": found._replace(frame=None) for name, found in predictions.items()}
     match output.format:
         case "coco":
-            return {file: coco.coco_text(predictions, classes, scored)}
+            return {file: coco.coco_text(predictions, classes, not to_correct)}
         case "cvat":
             return {file: cvat.cvat_text(predictions, classes)}
         case "label_studio":
             interface = label_studio.interface_text(classes, has_points)
-            return {file: label_studio.tasks_text(predictions, scored), file.with_suffix(".interface.xml"): interface}
+            return {file: label_studio.tasks_text(predictions, not to_correct), file.with_suffix(".interface.xml"): interface}
         case "csv":
-            return {file: tables.points_text(predictions) if has_points else tables.boxes_text(predictions, scored)}
+            return {file: tables.points_text(predictions) if has_points else tables.boxes_text(predictions, not to_correct)}
+        case "counts" if to_correct:
+            return {file: tables.blank_counts_text(predictions)}
         case "counts":
             writer = tables.counts_json if file.suffix.lower() == ".json" else tables.counts_text
             return {file: writer(predictions, classes, intervals)}
