@@ -62,7 +62,9 @@ def write_predictions(
     found = predictor.find(images)
     if not found.headers:
         found.raise_problems()
-    named = NamedImages(predictor.inputs, found, predictor.items(found, every), NamedImages.common_folder(images, found))
+    named = NamedImages(
+        predictor.inputs, found, predictor.items(found, every), NamedImages.common_folder(images, found)
+    )
     inputs = [*(record.path for record in found.records), *map(str, predictor.files)]
     labels, table, drawings = (
         Destinations("predict", overwrite, inputs, f"Choose another --{flag}") for flag in ("out", "points", "draw")
@@ -79,7 +81,9 @@ def write_predictions(
         table.check(points)
 
     def writer_for(has_points: bool) -> LabelWriter:
-        return LabelWriter(output.with_format(boxes=is_detector, points=has_points), named, predictor.classes, labels, images)
+        return LabelWriter(
+            output.with_format(boxes=is_detector, points=has_points), named, predictor.classes, labels, images
+        )
 
     writer = writer_for(has_points=True)
     own: dict[str, Prediction] = {}
@@ -102,9 +106,7 @@ def write_predictions(
         given = None if isinstance(min_score, str) else min_score
         cuts, origin = cuts_for(list(predictions.values()), predictor.classes, predictor.facts, given)
         predictions = {name: prediction._replace(cuts=cuts) for name, prediction in predictions.items()}
-        kept = {
-            name: prediction.at_cuts() for name, prediction in predictions.items()
-        }
+        kept = {name: prediction.at_cuts() for name, prediction in predictions.items()}
     elif all(prediction.points is None for prediction in predictions.values()):
         writer = writer_for(has_points=False)
     has_every_box = min_score is None and writer.output.format == "coco" and not output.is_folder

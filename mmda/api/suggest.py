@@ -57,7 +57,9 @@ def write_suggestions(
     if not 1 <= k <= len(items):
         raise InputError(f"--k must be between 1 and {len(items)}, not {k}.")
     is_detector, classes = bool(predictor and predictor.task == "detect"), predictor.classes if predictor else []
-    destinations = Destinations("suggest", overwrite, [*found.headers, *exclude, *(predictor.files if predictor else ())])
+    destinations = Destinations(
+        "suggest", overwrite, [*found.headers, *exclude, *(predictor.files if predictor else ())]
+    )
     # A file's names start at its own folder, as its reader expects.
     root = NamedImages.common_folder(images, found) if output.is_folder else output.path.resolve().parent
     named = NamedImages(inputs, found, items, root)

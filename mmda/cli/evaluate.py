@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mmda.cli import arguments, predicting
-from mmda.cli.detect import _renaming
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,11 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     predicting.add_cut_argument(parser, "the cut for precision, recall and F1 (default: auto, the model's own)")
-    parser.add_argument("--class-map", nargs="+", action="extend", type=_renaming, metavar="NAME=NEW")
+    arguments.add_class_map_argument(parser)
     predicting.add_predictor_arguments(parser)
-    group = arguments.add_pixel_arguments(parser)
-    group.add_argument("--orientation", choices=["upright", "raw"])
-    group.add_argument("--columns", nargs="+", action=arguments._Columns)
+    arguments.add_reading_arguments(parser, with_cut=False)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -34,13 +34,44 @@ class Section:
     rows: list[list[Picture]] = field(default_factory=list)
     legend: dict[str, str] = field(default_factory=dict)
     """Names and their colours."""
+    gallery: list[Picture] = field(default_factory=list)
+    """Pictures that fill as many columns as fit. Those of one of the ``rows`` belong together."""
+    notes: Sequence[str] = ()
+
+
+@dataclass
+class Answer:
+    """One of the questions at the top of a page."""
+
+    question: str
+    answer: str
+    details: str = ""
+    command: str = ""
+
+
+@dataclass
+class Alert:
+    title: str
+    reasons: Sequence[str]
+    is_grave: bool
+
+
+@dataclass
+class Findings:
+    answers: list[Answer] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+    alert: Alert | None = None
 
 
 def data_uri(media_type: str, data: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
-def page_text(title: str, summary: str, sections: Sequence[Section]) -> str:
+def page_text(
+    title: str, summary: str, sections: Sequence[Section], answers: Sequence[Answer] = (), alert: Alert | None = None
+) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("mmda.report", "."), autoescape=True, trim_blocks=True)
     page = templates.get_template("page.html")
-    return page.render(title=title, summary=summary, sections=sections, version=__version__)
+    return page.render(
+        title=title, summary=summary, sections=sections, answers=answers, alert=alert, version=__version__
+    )

@@ -20,7 +20,14 @@ _DATASET_FOLDERS = ("images", "labels", "JPEGImages", "Annotations")
 class LabelWriter:
     """Checks every destination when it is made, so before the model runs. ``given`` is what named the images."""
 
-    def __init__(self, output: Output, images: NamedImages, classes: Sequence[str], destinations: Destinations, given: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        output: Output,
+        images: NamedImages,
+        classes: Sequence[str],
+        destinations: Destinations,
+        given: Sequence[Path],
+    ) -> None:
         assert output.format
         self.output, self.images, self.classes, self.destinations = output, images, classes, destinations
         self.names = images.copy_names if output.is_folder else {name: name for name in images.items}
@@ -31,7 +38,9 @@ class LabelWriter:
         destinations.check(*label_files(output, blank, classes), *self.copies.values())
         self.earlier = self._earlier_dataset() if output.is_folder else []
 
-    def write(self, predictions: Mapping[str, Prediction], *, to_correct: bool = False, intervals: bool = False) -> None:
+    def write(
+        self, predictions: Mapping[str, Prediction], *, to_correct: bool = False, intervals: bool = False
+    ) -> None:
         renamed = {self.names[name]: prediction for name, prediction in predictions.items()}
         files = label_files(self.output, renamed, self.classes, to_correct=to_correct, intervals=intervals)
         copies = {path: name for name, path in self.copies.items() if name in predictions}
@@ -87,9 +96,14 @@ def label_files(
             return {file: cvat.cvat_text(predictions, classes)}
         case "label_studio":
             interface = label_studio.interface_text(classes, has_points)
-            return {file: label_studio.tasks_text(predictions, not to_correct), file.with_suffix(".interface.xml"): interface}
+            return {
+                file: label_studio.tasks_text(predictions, not to_correct),
+                file.with_suffix(".interface.xml"): interface,
+            }
         case "csv":
-            return {file: tables.points_text(predictions) if has_points else tables.boxes_text(predictions, not to_correct)}
+            return {
+                file: tables.points_text(predictions) if has_points else tables.boxes_text(predictions, not to_correct)
+            }
         case "counts" if to_correct:
             return {file: tables.blank_counts_text(predictions)}
         case "counts":

@@ -1,0 +1,214 @@
+"""What can be measured of a trained detector without target labels, and the cuts that it is stored with."""
+
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import redirect_stderr
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmda.data.annotations import Box
+from mmda.deploy.cuts import choose_cuts
+from mmda.deploy.prediction import USUAL_CUT, Detection, Prediction
+from mmda.evaluation.doubt import doubts
+from mmda.evaluation.finished import FinishedRun, Images, spread
+from mmda.evaluation.matching import Outcome, Ranking
+from mmda.evaluation.scenes import Scene, predict, scenes_of
+
+_PIXELS, _IMAGES = 7e6, (10, 64)
+"""On a CPU: the network's pixels in the surveyed images, and the range of their number."""
+_GPU_FACTOR, _SMOKE_IMAGES, _LABELLED_IMAGES = 6, 2, 30
+_SECOND_VIEW_SCALE, _CENTRE = 0.8, 0.4
+_FAINT_SURENESS = 0.18
+SHOWN = 4
+
+
+@dataclass
+class Survey:
+    """Stored with the model as the fact ``survey``. It names no image. A measure that was not taken is ``None``.
+
+    *Sureness* is ``sum(s^4) / sum(s)`` over all boxes, where ``s`` is a score as a share of the model's highest. It is
+    near 1 if scores are either high or very low, and falls as they crowd the middle.
+    """
+
+    images: int
+    cuts: dict[str, float]
+    boxes: dict[str, float]
+    """Each class's boxes an image, at its cut."""
+    faint: list[str]
+    """The classes that have no box at their cut, or a low sureness."""
+    sureness: float
+    highest_score: float
+    least_sure: list[int]
+    """The positions of some images among those that the run was trained on."""
+    labelled_images: int = 0
+    """How many labelled images had a say in the cuts."""
+    repeated: float | None = None
+    """The F1, averaged over the classes, of the boxes against those in a smaller mirror image."""
+    enlarged: tuple[float, float] | None = None
+    """The ``sum(s^4)`` in the middle of some images, as they are and at twice the size."""
+    shrunk: tuple[float, float] | None = None
+    """That of some whole images, as they are and at half the size."""
+    before: dict[str, Any] = field(default_factory=dict)
+    """The unadapted model against the final one, on some of the images: see `_comparison`."""
+
+
+def describe_detector(work_dir: Path) -> dict[str, Any]:
+    """The facts ``cuts`` and ``survey`` of a run that has just been trained."""
+    with redirect_stderr(io.StringIO()):  # Training has said all that there is to say about these images.
+        survey = take_survey(FinishedRun(work_dir))
+    return dict(cuts=survey.cuts, survey=asdict(survey)) if survey else {}
+
+
+def take_survey(run: FinishedRun) -> Survey | None:
+    predictor, resize = run.predictor, run.trained.resize
+    if not resize or not (images := run.trained_on):
+        return None
+    count = int(np.clip(_PIXELS / np.prod(resize["scale"]), *_IMAGES))
+    count = _SMOKE_IMAGES if run.is_smoke else count * (_GPU_FACTOR if predictor.network.device.type == "cuda" else 1)
+    order = np.random.default_rng(0).permutation(len(images.items)).tolist()
+
+    scenes: list[Scene] = []
+    found: list[Prediction] = []
+    for batch in (order[:count], order[count : 2 * count]):
+        new = scenes_of(predictor, [images.items[index] for index in batch])
+        scenes, found = scenes + new, found + predict(predictor, new)
+        cuts = choose_cuts(found, predictor.classes)
+        found = [prediction._replace(cuts=cuts) for prediction in found]
+        if not _faint(found, cuts) or run.is_smoke:  # A class may only be rare, so it gets a second look.
+            break
+    labelled = spread(range(len(run.labels.items)), min(count, _LABELLED_IMAGES)) if run.labels else []
+    if run.labels:
+        cuts = _with_labels(run, run.labels, labelled, cuts)
+        found = [prediction._replace(cuts=cuts) for prediction in found]
+
+    survey = Survey(
+        len(found),
+        cuts,
+        {name: _per_image(found, name) for name in cuts},
+        _faint(found, cuts),
+        _sureness(_detections(found), _highest(found)),
+        _highest(found),
+        [order[index] for index in np.argsort(-doubts(found), kind="stable")[:SHOWN]],
+        len(labelled),
+    )
+    if run.is_smoke:
+        return survey
+    few, half = max(count // 4, 3), count // 2
+    mirrored = predict(predictor, scenes[:half], cuts, _SECOND_VIEW_SCALE, is_mirrored=True)
+    survey.repeated = _agreement(found[:half], mirrored)
+    enlarged, shrunk = (predict(predictor, scenes[:few], cuts, scale) for scale in (2, 0.5))
+    survey.enlarged = (
+        _mass(_central(found[:few]), survey.highest_score),
+        _mass(_central(enlarged), survey.highest_score),
+    )
+    survey.shrunk = (
+        _mass(_detections(found[:few]), survey.highest_score),
+        _mass(_detections(shrunk), survey.highest_score),
+    )
+    if run.unadapted:
+        survey.before = _comparison(predict(run.unadapted, scenes[:half]), found[:half], order)
+    return survey
+
+
+def cuts_from_labels(
+    found: Sequence[Prediction], truth: Sequence[Sequence[Box]], cuts: Mapping[str, float]
+) -> dict[str, float]:
+    """For each class, the cut nearest to its label-free one whose F1 is within a standard error of the best.
+
+    The best cut on a few images is mostly chance, all the more since the model has been trained on them.
+    """
+    candidates, chosen = np.arange(5, 100) / 100, dict(cuts)
+    for name, cut in cuts.items():
+        ranking = Ranking.of(name, [prediction.detections or [] for prediction in found], truth)
+        if objects := ranking.objects.sum():
+            scores = ranking.f1_at(candidates)
+            error = np.sqrt((scores.max() * (1 - scores.max()) + 1 / objects) / objects)
+            good = candidates[scores >= scores.max() - error]
+            chosen[name] = float(good[np.abs(good - cut).argmin()])
+    return chosen
+
+
+def _with_labels(run: FinishedRun, labels: Images, used: Sequence[int], cuts: dict[str, float]) -> dict[str, float]:
+    found = list(run.predictor.stream([labels.items[index] for index in used]))
+    return cuts_from_labels(found, [labels.records[index].boxes for index in used], cuts)
+
+
+def _comparison(before: list[Prediction], after: Sequence[Prediction], positions: Sequence[int]) -> dict[str, Any]:
+    """The unadapted model's own ``cuts``; pairs of values before and after; the share of its sure boxes that were
+    ``kept``, if it had enough of them; and the images that ``changed`` most.
+    """
+    cuts = choose_cuts(before, list(after[0].cuts or ()))
+    before = [prediction._replace(cuts=cuts) for prediction in before]
+    outcomes = [_against(new.confident(), old.confident()) for old, new in zip(before, after, strict=True)]
+    sure = [[box for box in old.confident() if box.score >= USUAL_CUT] for old in before]
+    kept = sum(len(_against(new.confident(), boxes).right) for boxes, new in zip(sure, after, strict=True))
+    changes = [len(outcome.false) + len(outcome.missed) for outcome in outcomes]
+    highest = max(_highest(before), _highest(after))
+    return dict(
+        images=len(before),
+        cuts=cuts,
+        boxes={name: [_per_image(before, name), _per_image(after, name)] for name in cuts},
+        sureness=[_sureness(_detections(found), highest) for found in (before, after)],
+        candidates=[sum(box.score for box in _detections(found)) / len(found) for found in (before, after)],
+        kept=kept / total if (total := sum(map(len, sure))) >= 10 else None,
+        changed=[positions[index] for index in np.argsort(changes, kind="stable")[::-1][: SHOWN - 1]],
+    )
+
+
+def _against(found: Sequence[Detection], others: Sequence[Detection]) -> Outcome:
+    return Outcome.of(found, [Box(name, *box) for name, _, box in others])
+
+
+def _agreement(first: Sequence[Prediction], second: Sequence[Prediction]) -> float | None:
+    """A class with fewer than ten boxes counts for less."""
+    outcomes = [_against(one.confident(), other.confident()) for one, other in zip(first, second, strict=True)]
+    scores, weights = [], []
+    for name in first[0].cuts or ():
+        right, *lone = (
+            sum(box.name == name for boxes in part for box in boxes) for part in zip(*outcomes, strict=True)
+        )
+        scores.append(2 * right / max(2 * right + sum(lone), 1))
+        weights.append(min(right + sum(lone) / 2, 10))
+    return float(np.average(scores, weights=weights)) if sum(weights) >= 5 else None
+
+
+def _faint(found: Sequence[Prediction], classes: Iterable[str]) -> list[str]:
+    boxes, highest = _detections(found), _highest(found)
+    return [
+        name
+        for name in classes
+        if not _per_image(found, name) or _sureness([b for b in boxes if b.name == name], highest) < _FAINT_SURENESS
+    ]
+
+
+def _detections(found: Sequence[Prediction]) -> list[Detection]:
+    return [detection for prediction in found for detection in prediction.detections or ()]
+
+
+def _central(found: Sequence[Prediction]) -> list[Detection]:
+    """The boxes whose centres lie well inside the part that an enlarged view shows."""
+    return [
+        detection
+        for prediction in found
+        for detection in prediction.detections or ()
+        if np.abs(np.reshape(detection.box, (2, 2)).mean(0) / prediction.size - 0.5).max() < _CENTRE / 2
+    ]
+
+
+def _highest(found: Sequence[Prediction]) -> float:
+    return max((detection.score for detection in _detections(found)), default=0)
+
+
+def _per_image(found: Sequence[Prediction], name: str) -> float:
+    return sum(box.name == name for prediction in found for box in prediction.confident()) / len(found)
+
+
+def _mass(boxes: Sequence[Detection], highest: float) -> float:
+    return sum((box.score / max(highest, 1e-9)) ** 4 for box in boxes)
+
+
+def _sureness(boxes: Sequence[Detection], highest: float) -> float:
+    return _mass(boxes, highest) * highest / sum(box.score for box in boxes) if boxes else 0
