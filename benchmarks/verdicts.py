@@ -3,7 +3,10 @@
 It reads the default runs that defaults.py left in WORK_DIR. The failing runs continue the burn-in of pbc -> bccd.
 """
 
+import argparse
 import json
+import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,11 @@ from defaults import PAIRS
 from PIL import Image
 
 import mmda
+from mmda.data import formats
+from mmda.evaluation.boxes import Truth
+from mmda.evaluation.finished import FinishedRun
+from mmda.evaluation.survey import take_survey
+from mmda.evaluation.verdict import signs_of_failure
 
 FAILURES = ("unrelated_target", "flood", "collapse", "wrong_scale", "absent_class")
 _STEPS = 24
@@ -43,7 +51,9 @@ def failing_run(kind: str, data: Path, work_dir: Path) -> Path:
         with_one = {box["image_id"] for box in content["annotations"] if box["category_id"] == platelet}
         images = [target / image["file_name"] for image in content["images"] if image["id"] not in with_one]
     if not (folder / "results.json").exists():
-        mmda.detect(source / "train.json", images, work_dir=folder, cfg_options=changes, resume=True)
+        # The zoom is given, since `detect` would otherwise find the mosaics' scale.
+        options = dict(zoom=1, public_detector="none", cfg_options=changes, resume=True)
+        mmda.detect(source / "train.json", images, work_dir=folder, **options)
     return folder
 
 
@@ -58,3 +68,42 @@ def mosaics(images: list[Path], folder: Path, side: int = 4) -> list[Path]:
             mosaic.paste(Image.open(images[index]), (place % side * width, place // side * height))
         mosaic.reduce(side).save(path)
     return paths
+
+
+def measure(folder: Path, test: Path | None) -> dict[str, Any]:
+    run = FinishedRun(folder)
+    start = time.process_time()
+    survey = take_survey(run)
+    assert survey
+    result = dict(seconds=round(time.process_time() - start), signs=[sign.kind for sign in signs_of_failure(survey)])
+    return result | (f1_scores(run.predictor, survey.cuts, test) if test else {}) | dict(survey=asdict(survey))
+
+
+def f1_scores(predictor: Any, cuts: dict[str, float], test: Path) -> dict[str, float]:
+    """The classes' mean F1 at ``cuts``, at 0.5, at the best single cut, and at each class's best cut."""
+    labels = formats.read(test)
+    rankings = Truth.of(labels, predictor.classes).rankings(list(predictor.stream(predictor.items(labels))))
+    rankings = {name: ranking for name, ranking in rankings.items() if ranking.objects.any()}
+    curves = np.array([ranking.f1_at(np.arange(100) / 100) for ranking in rankings.values()])
+    scores = dict(
+        at_cuts=np.mean([ranking.f1_at(np.array([cuts[name]])) for name, ranking in rankings.items()]),
+        at_half=curves[:, 50].mean(),
+        best_single=curves.mean(0).max(),
+        best_of_each=curves.max(1).mean(),
+    )
+    return {key: round(100 * float(score), 1) for key, score in scores.items()}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/defaults"))
+    parser.add_argument("--runs", nargs="+", choices=[*PAIRS, *FAILURES], default=[*PAIRS, *FAILURES])
+    args = parser.parse_args()
+    data, work_dir = args.data.absolute(), args.work_dir.absolute()
+    for name in args.runs:
+        if name in PAIRS:
+            result = measure(work_dir / f"{name}_0/default", data / PAIRS[name][1] / "test.json")
+        else:
+            result = measure(failing_run(name, data, work_dir), None)
+        print(json.dumps(dict(run=name, **result)), flush=True)

@@ -56,7 +56,7 @@ def evaluate(
         print(f"Note: {note}", file=sys.stderr)
     truth = Truth.of(labels, predictor.classes, class_map) if is_detector else None
 
-    items = predictor.items(labels)
+    items = [dict(item, roi_path=one.roi) for item, one in zip(predictor.items(labels), labels.records, strict=True)]
     predictions = list(tqdm(predictor.stream(items), total=len(items), unit="image", disable=None))
     if truth is None:
         return score_counts(predictions, labels.records, predictor.facts.get("object_radius"))

@@ -39,11 +39,17 @@ class Images(NamedTuple):
 class FinishedRun:
     """Everything is loaded when it is first used."""
 
-    def __init__(self, work_dir: Path) -> None:
+    def __init__(self, work_dir: Path, device: str | None = None) -> None:
+        self.device = device
         self.work_dir, self.results = work_dir, read_record(work_dir / RESULTS)
         self.is_smoke: bool = self.results["smoke"]
         self.folders = {name: work_dir / stage["folder"] for name, stage in self.results["stages"].items()}
         self.cfg = read_config(work_dir / CONFIG).to_dict()
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        """The whole config of a run of `detect` or `count`, where ``cfg`` is only the last stage's."""
+        return read_config(self.work_dir / RECIPE).to_dict() if (self.work_dir / RECIPE).is_file() else {}
 
     @cached_property
     def trained(self) -> Trained:
@@ -51,7 +57,7 @@ class FinishedRun:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.trained, device=self.cfg.get("device"))
+        return Predictor(self.trained, device=self.device)
 
     @cached_property
     def unadapted(self) -> Predictor | None:
@@ -60,7 +66,7 @@ class FinishedRun:
         with suppress(InputError):  # It may be of another shape than the final model.
             if stage := next((name for name in earlier if name in _SOURCE_STAGES), None):
                 before = load_trained(self.work_dir, self.folders[stage] / WEIGHTS)
-            elif not earlier and (start := self.cfg.get("load_from")) and Path(start).is_file():
+            elif not earlier and (start := self.recipe.get("load_from")) and Path(start).is_file():
                 state = read_weights(Path(start))[0]
                 state = {k.removeprefix("teacher."): v for k, v in state.items() if k.startswith("teacher.")} or state
                 before = replace(self.trained, network=build_network(self.trained.model_cfg, state, start))
@@ -68,7 +74,7 @@ class FinishedRun:
                 return None
             if before.task == "detect":  # Both are to see the target alike.
                 before = replace(before, facts=self.trained.facts, pixels=self.trained.pixels)
-            return Predictor(before, device=self.cfg.get("device"))
+            return Predictor(before, device=self.device)
         return None
 
     @cached_property
@@ -84,11 +90,9 @@ class FinishedRun:
     def target(self) -> Images | None:
         """The unlabelled target images, whether or not the last stage used them."""
         entry = next((part for part in _dicts(self.cfg) if str(part.get("type")).endswith(_UNLABELLED_TYPES)), None)
-        if not entry and (self.work_dir / RECIPE).is_file():
-            recipe = read_config(self.work_dir / RECIPE).to_dict()
-            if target := recipe["datasets"].get("target"):
-                entry = {key: target[key] for key in ("path", "format", "pixels") if key in target}
-                entry |= dict(type="mmda.UnlabelledImages", data_root=recipe["data_root"])
+        if not entry and (target := self.recipe.get("datasets", {}).get("target")):
+            entry = {key: target[key] for key in ("path", "format", "pixels") if key in target}
+            entry |= dict(type="mmda.UnlabelledImages", data_root=self.recipe["data_root"])
         return self._images(entry)
 
     @cached_property

@@ -21,7 +21,7 @@ _PIXELS, _IMAGES = 7e6, (10, 64)
 """On a CPU: the network's pixels in the surveyed images, and the range of their number."""
 _GPU_FACTOR, _SMOKE_IMAGES, _LABELLED_IMAGES = 6, 2, 30
 _SECOND_VIEW_SCALE, _CENTRE = 0.8, 0.4
-_FAINT_SURENESS = 0.18
+_FAINT_SURENESS, _ZOOM_GAIN = 0.18, 1.4
 SHOWN = 4
 
 
@@ -47,18 +47,16 @@ class Survey:
     """How many labelled images had a say in the cuts."""
     repeated: float | None = None
     """The F1, averaged over the classes, of the boxes against those in a smaller mirror image."""
-    enlarged: tuple[float, float] | None = None
-    """The ``sum(s^4)`` in the middle of some images, as they are and at twice the size."""
-    shrunk: tuple[float, float] | None = None
-    """That of some whole images, as they are and at half the size."""
+    better_zoom: float | None = None
+    """2 or 0.5, if the model finds far more in images that are enlarged so many times."""
     before: dict[str, Any] = field(default_factory=dict)
     """The unadapted model against the final one, on some of the images: see `_comparison`."""
 
 
-def describe_detector(work_dir: Path) -> dict[str, Any]:
+def describe_detector(work_dir: Path, device: str | None = None) -> dict[str, Any]:
     """The facts ``cuts`` and ``survey`` of a run that has just been trained."""
     with redirect_stderr(io.StringIO()):  # Training has said all that there is to say about these images.
-        survey = take_survey(FinishedRun(work_dir))
+        survey = take_survey(FinishedRun(work_dir, device))
     return dict(cuts=survey.cuts, survey=asdict(survey)) if survey else {}
 
 
@@ -99,15 +97,12 @@ def take_survey(run: FinishedRun) -> Survey | None:
     few, half = max(count // 4, 3), count // 2
     mirrored = predict(predictor, scenes[:half], cuts, _SECOND_VIEW_SCALE, is_mirrored=True)
     survey.repeated = _agreement(found[:half], mirrored)
-    enlarged, shrunk = (predict(predictor, scenes[:few], cuts, scale) for scale in (2, 0.5))
-    survey.enlarged = (
-        _mass(_central(found[:few]), survey.highest_score),
-        _mass(_central(enlarged), survey.highest_score),
-    )
-    survey.shrunk = (
-        _mass(_detections(found[:few]), survey.highest_score),
-        _mass(_detections(shrunk), survey.highest_score),
-    )
+    for zoom in (2, 0.5):
+        # A model that adapting has damaged may answer to another scale too, so the unadapted one must agree.
+        if _gains(predictor, scenes[:few], zoom, found[:few]) and (
+            not run.unadapted or _gains(run.unadapted, scenes[:few], zoom, predict(run.unadapted, scenes[:few]))
+        ):
+            survey.better_zoom = zoom
     if run.unadapted:
         survey.before = _comparison(predict(run.unadapted, scenes[:half]), found[:half], order)
     return survey
@@ -156,6 +151,14 @@ def _comparison(before: list[Prediction], after: Sequence[Prediction], positions
         kept=kept / total if (total := sum(map(len, sure))) >= 10 else None,
         changed=[positions[index] for index in np.argsort(changes, kind="stable")[::-1][: SHOWN - 1]],
     )
+
+
+def _gains(predictor: Predictor, scenes: Sequence[Scene], zoom: float, plain: Sequence[Prediction]) -> bool:
+    """True if ``sum(s^4)`` is clearly higher at ``zoom`` than in the ``plain`` views, in the part that both show."""
+    zoomed, boxes_of = predict(predictor, scenes, None, zoom), _central if zoom > 1 else _detections
+    old, new = (_mass(boxes_of(found), _highest([*plain, *zoomed])) for found in (plain, zoomed))
+    print("GAIN", zoom, round(old,1), round(new,1))
+    return new > _ZOOM_GAIN * old + old**0.5 + 2
 
 
 def _against(found: Sequence[Detection], others: Sequence[Detection]) -> Outcome:

@@ -1,6 +1,5 @@
 """The signs, in a detector's `Survey`, that adaptation has failed. docs/evaluation.md says how well they work."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ _LEAST_REPEATED = 0.55
 _LEAST_KEPT = 0.5
 _FLOOD_GROWTH, _FLOOD_SURENESS = 1.3, 0.7
 _GROWTH = 3
-_SCALE_GAIN = 1.4
 
 
 class Sign(NamedTuple):
@@ -39,13 +37,13 @@ def _of_final_model(survey: Survey) -> Iterator[Sign]:
             f"Only {survey.repeated:.0%} of its boxes come back when an image is mirrored and shrunk a little, so many "
             "are guesses. Check that the target shows the same kinds of object as the source.",
         )
-    for masses, size, zoom in ((survey.enlarged, "smaller", "larger"), (survey.shrunk, "larger", "smaller")):
-        if masses and masses[1] > _SCALE_GAIN * masses[0] + math.sqrt(masses[0]) + 2:
-            yield Sign(
-                "scale",
-                f"It finds far more when the images are made {zoom}, so the target's objects are probably {size} than "
-                f"it expects. Train again with a {zoom} --zoom.",
-            )
+    if survey.better_zoom:
+        size, zoom = ("smaller", "larger") if survey.better_zoom > 1 else ("larger", "smaller")
+        yield Sign(
+            "scale",
+            f"It finds far more when the images are made {zoom}, so the target's objects are probably {size} than it "
+            f"expects. Train again with a {zoom} --zoom.",
+        )
     if survey.faint:
         yield Sign(
             "class",

@@ -61,7 +61,8 @@ def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Pre
     radius = run.predictor.facts.get("object_radius")
     evaluations = {title: score_counts(own, records, radius, parts.resamples(run)) for title, own in found.items()}
     final = evaluations[AFTER]
-    details = f"The mean absolute error is {with_interval(final.metrics, final.intervals, 'MAE')}, on {final.images} test images."
+    error = with_interval(final.metrics, final.intervals, "MAE")
+    details = f"The mean absolute error is {error}, on {final.images} test images."
     if BEFORE in evaluations:
         details += f" Before adapting it was {number(evaluations[BEFORE].metrics['MAE'], 'MAE')}."
     findings.answers.append(Answer(_QUESTION, headline(final), details))

@@ -17,9 +17,9 @@ from mmda.report.training import STAGES, logged_curves, stage_scores, teacher_se
 _SMOKE = "The smoke run worked. After so few iterations, its scores mean nothing."
 
 
-def write_report(work_dir: Path, overwrite: bool = False) -> Path:
+def write_report(work_dir: Path, overwrite: bool = False, device: str | None = None) -> Path:
     """Any sign that the run has failed is also printed, since not everyone opens the page."""
-    run, classes = FinishedRun(work_dir), []
+    run, classes = FinishedRun(work_dir, device), []
     lead = _SMOKE if run.is_smoke else ""
     try:
         with redirect_stderr(io.StringIO()):  # Training has said all that there is to say about these images.

@@ -32,7 +32,7 @@ def count_rows(predictions: Mapping[str, Prediction], classes: Sequence[str], in
     has_flags = intervals or any(prediction.is_unfamiliar for prediction in predictions.values())
     rows = []
     for image, prediction in predictions.items():
-        total, parts = ClassCount(prediction.count or 0, prediction.interval), prediction.by_class or {}
+        total, parts = ClassCount(prediction.count or 0.0, prediction.interval), prediction.by_class or {}
         if prediction.detections is not None:
             found = Counter(detection.name for detection in prediction.detections)
             total, parts = ClassCount(found.total()), {name: ClassCount(found[name]) for name in classes}
