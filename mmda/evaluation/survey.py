@@ -12,6 +12,7 @@ import numpy as np
 from mmda.data.annotations import Box
 from mmda.deploy.cuts import choose_cuts
 from mmda.deploy.prediction import USUAL_CUT, Detection, Prediction
+from mmda.deploy.predictor import Predictor
 from mmda.evaluation.doubt import doubts
 from mmda.evaluation.finished import FinishedRun, Images, spread
 from mmda.evaluation.matching import Outcome, Ranking
@@ -21,7 +22,9 @@ _PIXELS, _IMAGES = 7e6, (10, 64)
 """On a CPU: the network's pixels in the surveyed images, and the range of their number."""
 _GPU_FACTOR, _SMOKE_IMAGES, _LABELLED_IMAGES = 6, 2, 30
 _SECOND_VIEW_SCALE, _CENTRE = 0.8, 0.4
-_FAINT_SURENESS, _ZOOM_GAIN = 0.18, 1.4
+_FAINT_SURENESS, _ZOOM_GAIN = 0.18, 2
+_FEWEST_BOXES = 10
+"""Fewer than this are no evidence."""
 SHOWN = 4
 
 
@@ -48,7 +51,7 @@ class Survey:
     repeated: float | None = None
     """The F1, averaged over the classes, of the boxes against those in a smaller mirror image."""
     better_zoom: float | None = None
-    """2 or 0.5, if the model finds far more in images that are enlarged so many times."""
+    """2 or 0.5, if the unadapted model, or else the final one, finds far more in images that are enlarged so many times."""
     before: dict[str, Any] = field(default_factory=dict)
     """The unadapted model against the final one, on some of the images: see `_comparison`."""
 
@@ -97,14 +100,12 @@ def take_survey(run: FinishedRun) -> Survey | None:
     few, half = max(count // 4, 3), count // 2
     mirrored = predict(predictor, scenes[:half], cuts, _SECOND_VIEW_SCALE, is_mirrored=True)
     survey.repeated = _agreement(found[:half], mirrored)
-    for zoom in (2, 0.5):
-        # A model that adapting has damaged may answer to another scale too, so the unadapted one must agree.
-        if _gains(predictor, scenes[:few], zoom, found[:few]) and (
-            not run.unadapted or _gains(run.unadapted, scenes[:few], zoom, predict(run.unadapted, scenes[:few]))
-        ):
-            survey.better_zoom = zoom
+    # At a wrong scale, adapting may teach a model to find the wrong things, so the unadapted one is the better judge.
+    judge, plain = predictor, found
     if run.unadapted:
-        survey.before = _comparison(predict(run.unadapted, scenes[:half]), found[:half], order)
+        judge, plain = run.unadapted, predict(run.unadapted, scenes[:half])
+        survey.before = _comparison(plain, found[:half], order)
+    survey.better_zoom = next((zoom for zoom in (2, 0.5) if _gains(judge, scenes[:few], zoom, plain[:few])), None)
     return survey
 
 
@@ -148,17 +149,24 @@ def _comparison(before: list[Prediction], after: Sequence[Prediction], positions
         boxes={name: [_per_image(before, name), _per_image(after, name)] for name in cuts},
         sureness=[_sureness(_detections(found), highest) for found in (before, after)],
         candidates=[sum(box.score for box in _detections(found)) / len(found) for found in (before, after)],
-        kept=kept / total if (total := sum(map(len, sure))) >= 10 else None,
+        kept=kept / total if (total := sum(map(len, sure))) >= _FEWEST_BOXES else None,
         changed=[positions[index] for index in np.argsort(changes, kind="stable")[::-1][: SHOWN - 1]],
     )
 
 
 def _gains(predictor: Predictor, scenes: Sequence[Scene], zoom: float, plain: Sequence[Prediction]) -> bool:
-    """True if ``sum(s^4)`` is clearly higher at ``zoom`` than in the ``plain`` views, in the part that both show."""
+    """True if sure boxes cover far more at ``zoom`` than in the ``plain`` views, in the part that both show.
+
+    Their number would not do, since a detector cuts objects that are too large for it into pieces.
+    """
     zoomed, boxes_of = predict(predictor, scenes, None, zoom), _central if zoom > 1 else _detections
-    old, new = (_mass(boxes_of(found), _highest([*plain, *zoomed])) for found in (plain, zoomed))
-    print("GAIN", zoom, round(old,1), round(new,1))
-    return new > _ZOOM_GAIN * old + old**0.5 + 2
+    highest = _highest([*plain, *zoomed])
+    old, new = (
+        sum(_mass([found], highest) * np.ptp(np.reshape(found.box, (2, 2)), 0).prod() for found in boxes_of(views))
+        for views in (plain, zoomed)
+    )
+    print("GAIN", zoom, round(old), round(new), round(_mass(boxes_of(zoomed), highest)))
+    return bool(new > _ZOOM_GAIN * old) and _mass(boxes_of(zoomed), highest) >= _FEWEST_BOXES
 
 
 def _against(found: Sequence[Detection], others: Sequence[Detection]) -> Outcome:
@@ -174,7 +182,7 @@ def _agreement(first: Sequence[Prediction], second: Sequence[Prediction]) -> flo
             sum(box.name == name for boxes in part for box in boxes) for part in zip(*outcomes, strict=True)
         )
         scores.append(2 * right / max(2 * right + sum(lone), 1))
-        weights.append(min(right + sum(lone) / 2, 10))
+        weights.append(min(right + sum(lone) / 2, _FEWEST_BOXES))
     return float(np.average(scores, weights=weights)) if sum(weights) >= 5 else None
 
 

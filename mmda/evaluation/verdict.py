@@ -9,7 +9,7 @@ from mmda.evaluation.survey import Survey
 _LOWEST_TOP_SCORE = 0.3
 _LEAST_REPEATED = 0.55
 _LEAST_KEPT = 0.5
-_FLOOD_GROWTH, _FLOOD_SURENESS = 1.3, 0.7
+_FLOOD_GROWTH, _LEAST_SURENESS_KEPT = 1.3, 0.65
 _GROWTH = 3
 
 
@@ -41,8 +41,9 @@ def _of_final_model(survey: Survey) -> Iterator[Sign]:
         size, zoom = ("smaller", "larger") if survey.better_zoom > 1 else ("larger", "smaller")
         yield Sign(
             "scale",
-            f"It finds far more when the images are made {zoom}, so the target's objects are probably {size} than it "
-            f"expects. Train again with a {zoom} --zoom.",
+            f"Far more is found when the images are made {zoom}, so the target's objects are probably {size} than "
+            f"the source's. Train again with a {zoom} --zoom.",
+            is_grave=False,
         )
     if survey.faint:
         yield Sign(
@@ -57,11 +58,17 @@ def _of_change(survey: Survey) -> Iterator[Sign]:
     change = survey.before
     old, new = (sum(pair[side] for pair in change["boxes"].values()) for side in (0, 1))
     sureness, candidates = change["sureness"], change["candidates"]
-    if candidates[1] > _FLOOD_GROWTH * candidates[0] and sureness[1] < _FLOOD_SURENESS * sureness[0]:
+    is_less_sure = sureness[1] < _LEAST_SURENESS_KEPT * sureness[0]
+    if is_less_sure and candidates[1] > _FLOOD_GROWTH * candidates[0]:
         yield Sign(
             "flood",
             "Adapting has flooded the images with doubtful boxes: the scores in an image add up to "
             f"{candidates[1]:.0f}, up from {candidates[0]:.0f}, and far more of them are middling.",
+        )
+    elif is_less_sure:
+        yield Sign(
+            "collapse",
+            f"Adapting has made it far less sure of its boxes. It draws {new:.1f} an image, in place of {old:.1f}.",
         )
     elif new > _GROWTH * old and new * change["images"] >= 20:
         yield Sign(
