@@ -51,7 +51,7 @@ class Survey:
     repeated: float | None = None
     """The F1, averaged over the classes, of the boxes against those in a smaller mirror image."""
     better_zoom: float | None = None
-    """2 or 0.5, if the unadapted model, or else the final one, finds far more in images that are enlarged so many times."""
+    """2 or 0.5, if the model finds far more in images that are enlarged so many times."""
     before: dict[str, Any] = field(default_factory=dict)
     """The unadapted model against the final one, on some of the images: see `_comparison`."""
 
@@ -165,7 +165,6 @@ def _gains(predictor: Predictor, scenes: Sequence[Scene], zoom: float, plain: Se
         sum(_mass([found], highest) * np.ptp(np.reshape(found.box, (2, 2)), 0).prod() for found in boxes_of(views))
         for views in (plain, zoomed)
     )
-    print("GAIN", zoom, round(old), round(new), round(_mass(boxes_of(zoomed), highest)))
     return bool(new > _ZOOM_GAIN * old) and _mass(boxes_of(zoomed), highest) >= _FEWEST_BOXES
 
 

@@ -22,7 +22,7 @@ from mmda.report.page import Alert, Answer, Findings, Picture, Section
 from mmda.report.parts import AFTER, BEFORE, PICTURE_SIDE
 
 _SURVEYED_IMAGES = 48
-_MOST_UNFAMILIAR = 0.25
+_MOST_UNFAMILIAR, _FEWEST_IMAGES = 0.25, 5
 _QUESTION = "Is it good enough?"
 
 
@@ -31,10 +31,13 @@ def counter_findings(run: FinishedRun) -> Findings:
     found: list[Prediction] = []
     evaluation = None
     if run.test:
-        found, evaluation = _score(run, run.test, findings)
-        faults += _no_better_than_a_constant(evaluation.metrics["R2"], "test")
+        found, evaluations = _score(run, run.test, findings)
+        evaluation, before = evaluations[AFTER], evaluations.get(BEFORE)
+        faults += _no_better_than_a_constant(evaluation.metrics["R2"], evaluation.images, "test")
+        if before and (before.metrics["MAE"] or 0) < evaluation.intervals.get("MAE", (0, 0))[0]:
+            faults.append("Its errors on the test images are larger than before adapting.")
     elif held_out := run.predictor.facts.get("held_out"):
-        faults += _no_better_than_a_constant(_cross_validated(held_out, findings), "held-out")
+        faults += _no_better_than_a_constant(_cross_validated(held_out, findings), len(held_out["truth"]), "held-out")
     else:
         details = "Without test labels there is no score. For one, count 20 other images:"
         findings.answers.append(Answer(_QUESTION, "Unknown.", details, parts.evaluate_command(run)))
@@ -48,13 +51,13 @@ def counter_findings(run: FinishedRun) -> Findings:
     return findings
 
 
-def _no_better_than_a_constant(explained: float | None, kind: str) -> list[str]:
-    if explained is None or explained > 0:
+def _no_better_than_a_constant(explained: float | None, images: int, kind: str) -> list[str]:
+    if explained is None or explained > 0 or images < _FEWEST_IMAGES:
         return []
     return [f"On the {kind} images, it does no better than always giving their mean count."]
 
 
-def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Prediction], Evaluation]:
+def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Prediction], dict[str, Evaluation]]:
     items, records, _ = parts.scored_images(test)
     models = {title: model for title, model in {BEFORE: run.unadapted, AFTER: run.predictor}.items() if model}
     found = {title: list(model.stream(items)) for title, model in models.items()}
@@ -64,7 +67,7 @@ def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Pre
     error = with_interval(final.metrics, final.intervals, "MAE")
     details = f"The mean absolute error is {error}, on {final.images} test images."
     if BEFORE in evaluations:
-        details += f" Before adapting it was {number(evaluations[BEFORE].metrics['MAE'], 'MAE')}."
+        details += f" That is after adapting; before, it was {number(evaluations[BEFORE].metrics['MAE'], 'MAE')}."
     findings.answers.append(Answer(_QUESTION, headline(final), details))
 
     truth = [record.objects for record in records]
@@ -75,7 +78,7 @@ def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Pre
         _scatter(f"{len(items)} test images", truth, counts),
         _gallery(run, "The worst test images", "", [(items[i], found[AFTER][i], records[i]) for i in worst]),
     ]
-    return found[AFTER], final
+    return found[AFTER], evaluations
 
 
 def _cross_validated(held_out: dict[str, Any], findings: Findings) -> float | None:

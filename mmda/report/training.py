@@ -84,7 +84,7 @@ def training_section(stages: Mapping[str, Any], histories: Mapping[str, Series],
     table = [["Stage", *scores, "Iterations", "Minutes"]]
     for name, stage in stages.items():
         cells = [number(values.get(name)) for values in scores.values()]
-        title = f"{STAGES[name].capitalize()} ({name})" if name in STAGES else name
+        title = STAGES[name].capitalize() if name in STAGES else name
         table.append([title, *cells, str(stage["iterations"]), f"{stage['seconds'] / 60:.1f}"])
     text = "The scores are on the test images, and decide nothing in training." if scores else ""
     if "AP50" in scores:
