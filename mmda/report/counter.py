@@ -65,9 +65,9 @@ def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Pre
     evaluations = {title: score_counts(own, records, radius, parts.resamples(run)) for title, own in found.items()}
     final = evaluations[AFTER]
     error = with_interval(final.metrics, final.intervals, "MAE")
-    details = f"The mean absolute error is {error}, on {final.images} test images."
+    details = f"The mean absolute error {AFTER} is {error}, on {final.images} test images."
     if BEFORE in evaluations:
-        details += f" That is after adapting; before, it was {number(evaluations[BEFORE].metrics['MAE'], 'MAE')}."
+        details += f" Before, it was {number(evaluations[BEFORE].metrics['MAE'], 'MAE')}."
     findings.answers.append(Answer(_QUESTION, headline(final), details))
 
     truth = [record.objects for record in records]

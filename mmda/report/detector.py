@@ -51,9 +51,9 @@ def detector_findings(run: FinishedRun) -> Findings:
 
 def _answer_from_scores(evaluations: dict[str, Evaluation]) -> Answer:
     final = evaluations[AFTER]
-    details = f"AP50 is {with_interval(final.metrics, final.intervals, 'AP50')}, on {final.images} test images."
+    details = f"AP50 {AFTER} is {with_interval(final.metrics, final.intervals, 'AP50')}, on {final.images} test images."
     if before := evaluations.get(BEFORE):
-        details += f" That is after adapting; before, it was {before.metrics['AP50'] or 0:.1f}."
+        details += f" Before, it was {before.metrics['AP50'] or 0:.1f}."
     return Answer(_QUESTION, headline(final), details)
 
 
