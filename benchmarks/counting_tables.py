@@ -4,7 +4,8 @@ import argparse
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from experiments import Cell, train
 
@@ -13,62 +14,100 @@ from mmda.compat import CONFIG_DIR
 from mmda.data import formats
 from mmda.engine.config import read_config
 
-PAIRS = ("count_simulated2fluorescence", "count_fluorescence2stained", "count_raabin2bccd", "cells_s2t3")
-METHODS = ("label_mean", "source_only", "fine_tune", "dann", "adda", "label_gap", "recommended", "oracle")
-WITHOUT_K = ("source_only", "oracle")
+
+class Marks(NamedTuple):
+    """A pair's files of points or boxes, where ``{}`` is the split. They list the images as its count tables do."""
+
+    source: str | None
+    target: str
+    radius: float | None = None
+    """Of an object in pixels, where there are no boxes to tell."""
 
 
-def _on_the_target(path: str, value: Any) -> dict[str, Any]:
-    return {f"stages.{stage}.{path}": value for stage in ("rehearse", "fine_tune")}
-
-
-OWN_PRETRAINING: dict[str, dict[str, Any]] = {
-    "no_jitter": {"variation.jitter": None},
-    "stretch_by_channel": {"stretch.together": False},
+PAIRS = {
+    "count_simulated2fluorescence": Marks(None, "fluorescence/{}.json"),
+    "count_fluorescence2stained": Marks("fluorescence/{}.json", "stained/{}.json"),
+    "count_raabin2bccd": Marks("raabin/{}.json", "bccd/{}.json"),
+    "count_coast2desert": Marks("coast/points_{}.csv", "desert/points_{}.csv", radius=10),  # 6 m, as Ventura et al.
+    "cells_s2t3": Marks("S/points_{}.csv", "T3/points_{}.csv", radius=9),
 }
-ABLATIONS = {
-    **OWN_PRETRAINING,
-    "no_pretraining": {"stages.pretrain": None},
-    "frozen_backbone": _on_the_target("model.frozen", "backbone"),
-    "no_zoom": _on_the_target("model.zoom", 1),
-    "no_turns": _on_the_target("variation.turn", None),
-    "no_recalibration": _on_the_target("unit.again", False),
+METHODS = ("label_mean", "source_only", "fine_tune", "dann", "adda", "label_gap", "local_sum", "recommended", "oracle")
+WITHOUT_K = ("source_only", "oracle")
+VARIANTS: dict[str, dict[str, Any]] = {
+    "recommended": {},
+    "points": {},
+    "no_source": {"stages.pretrain": None},
+    "no_generated_stage": {"stages.generated": None},
+    "no_calibration": {"method_hooks.fit.again": False},
     "suggested_images": {},
 }
+"""Of the recommended method. All but ``points`` learn from the target's counts alone."""
 
 
-def runs(args: argparse.Namespace, rows: Sequence[str], ks: Sequence[int]) -> Iterator[tuple]:
-    """Yields each run's row, pair, k and results."""
+class Outcome(NamedTuple):
+    row: str
+    pair: str
+    k: int | None
+    folder: Path
+    results: dict[str, Any]
+
+
+def runs(args: argparse.Namespace, rows: Sequence[str], ks: Sequence[int]) -> Iterator[Outcome]:
     for row in args.rows or rows:
-        method = "recommended" if row in ABLATIONS else row
-        base = f"count_{method}" if method in ("recommended", *WITHOUT_K) else method
         for pair in args.pairs or PAIRS:
-            folder = args.work_dir / pair
-            bases = ["regressors/r18", f"benchmarks/{pair}", f"methods/{base}", "runtime/counting_laptop"]
-            options: dict[str, Any] = {}
-            if method != "label_mean" and row != "no_pretraining":
-                owner = base if method in ("adda", "oracle", "recommended") else "source"
-                owner = row if row in OWN_PRETRAINING else owner
-                options["stages.pretrain.work_dir"] = str(folder / f"{owner}_pretrain")
-            if method == "recommended":
-                options["stages.rehearse.test_dataloader"] = None
-            if method in ("dann", "adda", "label_gap"):
-                options["stages.adapt.work_dir"] = str(folder / f"{method}_adapt")
-            if method in WITHOUT_K:
-                yield row, pair, None, train(bases, args.data, folder / base, dict(options, k=None))
+            if row in WITHOUT_K:
+                yield run_one(args, row, pair, None)
                 continue
             for k in args.k or ks:
-                for draw in args.seeds or range(1 if row == "suggested_images" else 3):
-                    changes = dict(options, k=k, label_draw=draw, **ABLATIONS.get(row, {}))
-                    if row == "suggested_images":
-                        changes["datasets.labels.path"] = _suggested_labels(args, pair, k)
-                    yield row, pair, k, train(bases, args.data, folder / f"{row}_{k}_{draw}", changes)
+                yield from (run_one(args, row, pair, k, draw) for draw in args.seeds or range(3))
 
 
-def _suggested_labels(args: argparse.Namespace, pair: str, k: int) -> str:
+def run_one(
+    args: argparse.Namespace, row: str, pair: str, k: int | None, draw: int = 0, name: str = "", **changes: Any
+) -> Outcome:
+    """Train a row on a pair, or find it trained. A run with further ``changes`` to its config needs a ``name``."""
+    method = "recommended" if row in VARIANTS else row
+    base = f"count_{method}" if method in ("recommended", *WITHOUT_K) else method
+    bases = ["regressors/r18", f"benchmarks/{pair}", f"methods/{base}", "runtime/counting_laptop"]
+    options = _variant_options(args, row, pair, k) if row in VARIANTS else _shared_stages(base, args.work_dir / pair)
+    folder = args.work_dir / pair / (f"{name or row}_{k}_{draw}" if k else base)
+    results = train(bases, args.data, folder, dict(options, k=k, **({"label_draw": draw} if k else {})) | changes)
+    return Outcome(row, pair, k, folder, results)
+
+
+def _shared_stages(base: str, folder: Path) -> dict[str, Any]:
+    owner = base if base in ("adda", "count_oracle", "local_sum") else "source"
+    options: dict[str, Any] = {} if base == "label_mean" else {"stages.pretrain.work_dir": f"{folder}/{owner}_pretrain"}
+    if base in ("dann", "adda", "label_gap"):
+        options["stages.adapt.work_dir"] = str(folder / f"{base}_adapt")
+    return options | ({"stages.rehearse.test_dataloader": None} if base == "local_sum" else {})
+
+
+def _variant_options(args: argparse.Namespace, row: str, pair: str, k: int | None) -> dict[str, Any]:
+    marks, owner = PAIRS[pair], row if row in ("no_generated_stage", "no_calibration") else "recommended"
+    options: dict[str, Any] = {
+        "stages.generated.work_dir": str(args.work_dir / "generated"),
+        "stages.pretrain.work_dir": str(args.work_dir / pair / f"{owner}_pretrain"),
+        "stages.pretrain.test_dataloader": None,
+    }
+    if marks.source:
+        options["datasets.source.path"] = marks.source.format("train")
+    if row == "points":
+        options |= {"datasets.labels.path": marks.target.format("train"), "target_canvases.with_sizes": False}
+    if row == "suggested_images":
+        options["datasets.labels.path"] = _suggested_labels(args, pair, k)
+    removed = tuple(name for name, value in VARIANTS[row].items() if value is None)
+    return {name: value for name, value in options.items() if not name.startswith(removed)} | VARIANTS[row]
+
+
+def data_root(args: argparse.Namespace, pair: str) -> Path:
+    return args.data / Path(read_config(CONFIG_DIR / f"_base_/benchmarks/{pair}.py").data_root).name
+
+
+def _suggested_labels(args: argparse.Namespace, pair: str, k: int | None) -> str:
     """Runs ``suggest``, and fills in the counts from the pair's labels."""
     cfg = read_config(CONFIG_DIR / f"_base_/benchmarks/{pair}.py")
-    root, table = args.data / cfg.data_root.split("/")[-1], (args.work_dir / pair / f"suggested_{k}.csv").absolute()
+    root, table = data_root(args, pair), (args.work_dir / pair / f"suggested_{k}.csv").absolute()
     if not table.exists():
         main(["suggest", str(root / cfg.datasets.target.path), f"--k={k}", f"--out={table}"])
         records = formats.read((root / cfg.datasets.labels.path).resolve()).records
@@ -80,7 +119,7 @@ def _suggested_labels(args: argparse.Namespace, pair: str, k: int) -> str:
 
 def errors(args: argparse.Namespace, rows: Sequence[str], ks: Sequence[int]) -> Iterator[Cell]:
     found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row, pair, k, results in runs(args, rows, ks):
+    for row, pair, k, _, results in runs(args, rows, ks):
         found[f"{row}, k = {k}" if k else row][pair].append(results["metrics"]["MSE"])
         if row in ("dann", "adda"):
             found[f"{row}, no labels"][pair] = [results["stages"]["adapt"]["metrics"]["MSE"]]
@@ -90,17 +129,19 @@ def errors(args: argparse.Namespace, rows: Sequence[str], ks: Sequence[int]) -> 
 
 
 def intervals(args: argparse.Namespace) -> Iterator[Cell]:
-    """The percentage of test images whose interval holds the true count."""
-    covered, images = 0.0, 0.0
-    for _, pair, k, results in runs(args, ["recommended"], (10, 50)):
+    """The percentage of test images whose interval holds the true count, and of those that are flagged."""
+    totals: dict[str, float] = defaultdict(float)
+    for row, pair, k, _, results in runs(args, ["recommended", "points"], [10]):
         scores = results["metrics"]
-        covered, images = covered + scores["coverage"] * scores["images"], images + scores["images"]
-        yield f"k = {k}", pair.removeprefix("count_"), scores["coverage"]
-    yield "all", "pooled", covered / images
+        totals["images"] += scores["images"]
+        for name in ("coverage", "unfamiliar"):
+            totals[name] += scores[name] * scores["images"]
+            yield f"{name}, {row}, k = {k}", pair.removeprefix("count_"), scores[name]
+    yield from ((name, "pooled", totals[name] / totals["images"]) for name in ("coverage", "unfamiliar"))
 
 
 TABLES = {
     "counting": lambda args: errors(args, METHODS, (10, 50)),
-    "counting-ablation": lambda args: errors(args, ["recommended", *ABLATIONS], [10]),
+    "counting-variants": lambda args: errors(args, list(VARIANTS), [10]),
     "intervals": intervals,
 }

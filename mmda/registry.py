@@ -20,7 +20,7 @@ def _child(parent: Registry, *locations: str) -> Registry:
     return Registry(parent.name, parent=parent, scope="mmda", locations=[*parent._locations, *locations])
 
 
-DATASETS = _child(mmdet.DATASETS, "mmda.data.datasets", "mmda.data.pair", "mmda.data.tiled")
+DATASETS = _child(mmdet.DATASETS, "mmda.data.datasets", "mmda.data.pair", "mmda.data.tiled", "mmda.counting")
 DATA_SAMPLERS = _child(mmdet.DATA_SAMPLERS, "mmda.data.sampler")
 EVALUATOR = _child(mmdet.EVALUATOR)
 HOOKS = _child(mmdet.HOOKS, "mmda.engine.hooks", "mmda.engine.resume", *_TASKS)

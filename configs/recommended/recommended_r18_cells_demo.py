@@ -1,5 +1,5 @@
 _base_ = "recommended_r18_cells_s2t3.py"
 
 data_root = "work_dirs/demo/data/cells"
-image_scale = (160, 160)
-epochs = dict(pretrain=10)
+tuning_steps = 20
+stage_epochs = dict(generated=15, pretrain=3, cross_validate=1, fine_tune=5)

@@ -1,52 +1,149 @@
 """``mmda.count``."""
 
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
+from mmda.counting.density import DensityCounter, stored_facts
+from mmda.counting.labels import counted_classes
 from mmda.counting.sizing import recipe_for
+from mmda.data.annotations import Annotations
+from mmda.deploy.loading import load_trained
+from mmda.engine.checkpoints import read_weights
+from mmda.engine.workdir import WEIGHTS
 from mmda.errors import InputError
 from mmda.files import Paths
 from mmda.methods import ADVERSARIAL_COUNTING_METHODS, COUNTING_METHODS, check_method
 
+_MOST_CLASSES = 64
+
 
 def count(
-    source: Paths,
+    source: Paths | None = None,
     *,
     labels: Paths | None = None,
     target: Paths | None = None,
     val: Paths | None = None,
+    model: str | os.PathLike | None = None,
+    zoom: float | None = None,
     method: str = "recommended",
     **options: Any,
 ) -> Run:
-    """Train a counter on ``source`` and adapt it to a new domain with a handful of counts.
+    """Train a counter for a new domain from a handful of its images, labelled with counts, points or boxes.
 
     Args:
-        source: The labelled domain: counts, points or boxes, in any format. Each dataset may be a list of paths.
-        labels: 10 to 50 labelled images of the new domain.
-        target: Unlabelled images of the new domain, for the adversarial methods.
+        source: A labelled domain with similar objects, to learn from first. Each dataset may be a list of paths.
+        labels: 10 to 50 labelled images of the new domain. Each of their classes is counted on its own.
+        target: Unlabelled images of the new domain. They show what a familiar image is.
         val: Other labelled images of the new domain, only to report scores.
-        method: One of `COUNTING_METHODS`.
+        model: The run or export of an earlier counter, to continue from.
+        zoom: How much to enlarge the images of ``labels`` for the network. By default, their labels decide.
+        method: One of `COUNTING_METHODS`. All but the default need a ``source``, and learn from totals alone.
         options: ``work_dir``, and any other field of `TrainingOptions`.
     """
     check_method(method, COUNTING_METHODS)
-    if not labels and method != "source_only":
-        raise InputError(f"The method {method} needs --labels.")
-    if not target and method in ADVERSARIAL_COUNTING_METHODS:
-        raise InputError(f"The method {method} needs --target.")
+    _check_request(method, dict(source=source, labels=labels, target=target, model=model, zoom=zoom))
     request = TrainingOptions(**options)
+    start = _start_from(model, Path(request.work_dir)) if model else {}
     datasets = request.datasets(source, target, labels, val, new=labels or target)
     read = request.read(datasets)
+    if method != "recommended":
+        bases, settings = _regression_recipe(method, read, request.on_gpu)
+        return run_recipe(bases, dict(datasets=datasets, k=None, **settings), request)
+    settings = _density_settings(read, start, zoom, request.on_gpu)
+    if val:
+        datasets["test"] = dict(datasets["test"] or {}, type="mmda.MarkedImages", classes=dict(_use_="classes"))
+    bases = ["regressors/r18", "methods/count_recommended", "runtime/counting_laptop"]
+    describe = [] if request.smoke else [_print_calibration]
+    return run_recipe(bases, dict(datasets=datasets, k=None, **settings), request, describe=describe)
+
+
+def _check_request(method: str, given: Mapping[str, Any]) -> None:
+    needs = dict(
+        source=method != "recommended", labels=method != "source_only", target=method in ADVERSARIAL_COUNTING_METHODS
+    )
+    if missing := [name for name, is_needed in needs.items() if is_needed and not given[name]]:
+        raise InputError(f"The method {method} needs --{missing[0]}.")
+    if method != "recommended" and (extra := [name for name in ("model", "zoom") if given[name] is not None]):
+        raise InputError(f"--{extra[0]} is only for the recommended method.")
+    if given["zoom"] is not None and not 0 < given["zoom"] < math.inf:
+        raise InputError("--zoom must be a number above 0.")
+
+
+def _start_from(model: str | os.PathLike, work_dir: Path) -> dict[str, Any]:
+    """The entries of the model's config that continue an earlier counter."""
+    trained = load_trained(model)
+    if not isinstance(trained.network, DensityCounter):
+        kind = "a detector" if trained.task == "detect" else "a counter of another method, or of version 1"
+        raise InputError(f"--model is {kind}. `count` can only continue a run of today's recommended method.")
+    weights = trained.files[-1].resolve()
+    if weights.is_relative_to(work_dir.resolve()):
+        raise InputError("--model is inside --work-dir, where this run would replace it. Choose a new --work-dir.")
+    return dict(backbone=dict(trained.model_cfg["backbone"], _delete_=True), checkpoint=str(weights), pretrained=None)
+
+
+def _density_settings(
+    read: Mapping[str, Annotations], start: dict[str, Any], zoom: float | None, on_gpu: bool
+) -> dict[str, Any]:
+    labels = read["labels"]
+    for role in read.keys() & {"source", "labels"}:
+        if not any(record.objects for record in read[role].records):
+            raise InputError(f"{read[role].origin} has no objects, so there is nothing to learn to count.")
+    classes = counted_classes(labels)
+    if len(classes) > _MOST_CLASSES:
+        raise InputError(f"{labels.origin} has {len(classes)} classes, and a counter can have {_MOST_CLASSES}.")
+    if len(classes) > 1:
+        print(f"Counting each of the classes {', '.join(classes)}.")
+    if len(labels.records) < 2:
+        print("With one labelled image there is no cross-validation, and so no error estimate.")
+    is_run = dict(generated=not start, pretrain="source" in read, cross_validate=len(labels.records) > 1)
+    stages: dict[str, Any] = {name: None for name, wanted in is_run.items() if not wanted}
+    if start:
+        stages[next(name for name in (*is_run, "fine_tune") if name not in stages)] = dict(
+            model=dict(checkpoint=start["checkpoint"])
+        )
+    settings = dict(
+        classes=classes,
+        stages=stages,
+        model={key: value for key, value in start.items() if key != "checkpoint"},
+        target_canvases=dict(zoom=zoom) if zoom else {},
+    )
+    on_gpu_too = dict(num_workers=4, canvas_parts=20) if on_gpu else {}
+    return {key: value for key, value in settings.items() if value} | on_gpu_too
+
+
+def _print_calibration(work_dir: Path) -> dict[str, Any]:
+    """Say what the run chose and measured. The model holds these facts already, so there are none to add."""
+    facts = stored_facts(read_weights(work_dir / WEIGHTS)[0]) or {}
+    print(f"The network sees images like the labelled ones at --zoom {facts['scale']['zoom']:g}.")
+    if held_out := facts.get("held_out"):
+        errors = np.abs(np.subtract(held_out["predicted"], held_out["truth"]))
+        print(
+            f"Cross-validation on {len(errors)} labelled images, whose mean count is {np.mean(held_out['truth']):.1f}: "
+            f"off by {errors.mean():.1f} on average, after learning from half of them."
+        )
+    else:
+        print("Too few labelled images were new to the model for cross-validation, so there is no error estimate.")
+    if not facts["localises"]:
+        print("The labels have no positions of these objects, so the counter gives no points.")
+    return {}
+
+
+def _regression_recipe(method: str, read: Mapping[str, Annotations], on_gpu: bool) -> tuple[list[str], dict[str, Any]]:
+    """The bases and settings of a method that maps a whole image to one number."""
     for role in (role for role in ("source", "labels") if role in read):
         if len({record.objects for record in read[role].records}) < 2:
             raise InputError(f"{read[role].origin} needs at least two different counts, to show what the range is.")
         if len(read[role].classes) > 1:
             print(f"The counts of {read[role].origin} add up the classes {', '.join(read[role].classes)}.")
-    if target and method not in ADVERSARIAL_COUNTING_METHODS:
+    if "target" in read and method not in ADVERSARIAL_COUNTING_METHODS:
         print(f"The method {method} does not learn from the unlabelled images of --target.")
     labelled = read["labels"].records if "labels" in read else []
-    regressor, schedule, settings = recipe_for(read["source"].records, labelled, on_gpu=torch.cuda.is_available())
-    base = f"count_{method}" if method in ("recommended", "source_only") else method
-    return run_recipe([regressor, f"methods/{base}", schedule], dict(datasets=datasets, k=None, **settings), request)
+    regressor, schedule, settings = recipe_for(read["source"].records, labelled, on_gpu)
+    return [regressor, f"methods/{'count_source_only' if method == 'source_only' else method}", schedule], settings

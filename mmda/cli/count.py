@@ -7,12 +7,14 @@ from mmda.methods import COUNTING_METHODS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_dataset_argument(parser, "source", "the labelled domain: counts, points or boxes", required=True)
-    arguments.add_dataset_argument(
-        parser, "target", "unlabelled images of the new domain, for label_gap, dann and adda"
+    arguments.add_dataset_argument(parser, "labels", "counts, points or boxes of a handful of your images, 10 to 50")
+    arguments.add_dataset_argument(parser, "source", "a labelled domain with similar objects, to learn from first")
+    arguments.add_dataset_argument(parser, "target", "your unlabelled images, which show what a familiar image is")
+    arguments.add_dataset_argument(parser, "val", "labels of other images of yours, only to report scores")
+    parser.add_argument("--model", metavar="RUN", help="an earlier counter's run or export, to continue from")
+    parser.add_argument(
+        "--zoom", type=float, metavar="Z", help="how much to enlarge the labelled images (default: their labels decide)"
     )
-    arguments.add_dataset_argument(parser, "labels", "the counts of a handful of target images, 10 to 50")
-    arguments.add_dataset_argument(parser, "val", "counts of other target images, only to report scores")
     parser.add_argument(
         "--method",
         choices=COUNTING_METHODS,

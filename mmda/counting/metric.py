@@ -13,7 +13,8 @@ from mmda.registry import METRICS
 class CountMetric(BaseMetric):
     """Statistics of the difference in count, ``DiC = truth - prediction``. Deviations are the population's.
 
-    For a model with intervals, ``coverage`` is the percentage of them that hold the truth.
+    For a model with intervals, ``coverage`` is the percentage of them that hold the truth. A `DensityCounter` also
+    gets the percentage of ``unfamiliar`` images and, where the labels tell classes apart, each one's ``MSE/NAME``.
 
     Args:
         rounded: Round predictions first, as the paper does. ``None`` does so if every label is a whole number.
@@ -27,10 +28,13 @@ class CountMetric(BaseMetric):
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
             interval = sample.get("pred_interval", (np.nan, np.nan))
-            self.results.append((float(sample["gt_count"]), sample["pred_count"], *interval))
+            parts = zip(sample.get("pred_by_class", {}).items(), sample.get("class_counts") or (), strict=False)
+            by_class = {name: (truth, count) for (name, count), truth in parts}
+            row = float(sample["gt_count"]), sample["pred_count"], *interval, sample.get("is_unfamiliar", np.nan)
+            self.results.append((row, by_class))
 
     def compute_metrics(self, results: list) -> dict[str, float]:
-        truth, predicted, low, high = np.array(results).T
+        truth, predicted, low, high, unfamiliar = np.array([row for row, _ in results]).T
         rounded = np.all(truth % 1 == 0) if self.rounded is None else self.rounded
         errors = truth - (predicted.round() if rounded else predicted)
         scores = {
@@ -46,4 +50,10 @@ class CountMetric(BaseMetric):
             scores["R2"] = 1 - scores["MSE"] / truth.var()
         if not np.isnan(low).any():
             scores |= dict(coverage=100 * np.mean((low <= truth) & (truth <= high)), interval_width=np.mean(high - low))
+        if not np.isnan(unfamiliar).any():
+            scores["unfamiliar"] = 100 * unfamiliar.mean()
+        labelled = [by_class for _, by_class in results if by_class]
+        for name in labelled[0] if labelled else ():
+            truth, predicted = np.array([by_class[name] for by_class in labelled]).T
+            scores[f"MSE/{name}"] = np.mean((truth - (predicted.round() if rounded else predicted)) ** 2)
         return {name: float(score) for name, score in scores.items()}

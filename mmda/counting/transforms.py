@@ -16,16 +16,21 @@ from mmda.registry import TRANSFORMS
 _cached_roi = cache(read_roi)
 
 
+def masked(pixels: np.ndarray, image: dict) -> np.ndarray:
+    """``pixels`` with what lies outside the ``roi_path`` of their data info blacked out."""
+    mask = _cached_roi(image["roi_path"])
+    if mask.shape != pixels.shape[:2]:
+        raise InputError(f"{image['roi_path']}: the region's size differs from that of {image['img_path']}")
+    return pixels * mask[..., None]
+
+
 @TRANSFORMS.register_module()
 class MaskRoi(BaseTransform):
     """Blacks out what lies outside the region that an image's count covers, if its dataset has one."""
 
     def transform(self, results: dict) -> dict:
-        if path := results.get("roi_path"):
-            mask = _cached_roi(path)
-            if mask.shape != results["img"].shape[:2]:
-                raise InputError(f"{path}: the region's size differs from that of {results['img_path']}")
-            results["img"] = results["img"] * mask[..., None]
+        if results.get("roi_path"):
+            results["img"] = masked(results["img"], results)
         return results
 
 
@@ -74,3 +79,11 @@ class PackCount(BaseTransform):
             metainfo={key: results[key] for key in ("img_path", "ori_shape", "gt_count") if key in results}
         )
         return dict(inputs=torch.from_numpy(results["img"].transpose(2, 0, 1).copy()), data_samples=sample)
+
+
+@TRANSFORMS.register_module()
+class PackInfo(BaseTransform):
+    """Packs a data info with no image, for `DensityCounter`, which reads each file a tile at a time."""
+
+    def transform(self, results: dict) -> dict:
+        return dict(data_samples=BaseDataElement(metainfo=results))

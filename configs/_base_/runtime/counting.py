@@ -17,7 +17,8 @@ prepare = dict(
 augment = dict(type="mmda.Steps", turn=dict(type="mmda.RandomTurn"))
 pack = dict(type="mmda.PackCount")
 
-predict_pipeline = [dict(_use_="prepare"), dict(_use_="pack")]
+# A method that prepares images in another way has its own `test_pipeline`.
+predict_pipeline = dict(_use_="test_pipeline", _default_=[dict(_use_="prepare"), dict(_use_="pack")])
 
 shuffled_loader = dict(
     batch_size=dict(_use_="batch_size"),
@@ -31,7 +32,7 @@ ordered_loader = dict(
     batch_size=dict(_use_="batch_size"),
     num_workers=dict(_use_="num_workers"),
     sampler=dict(type="DefaultSampler", shuffle=False),
-    dataset=dict(pipeline=[dict(_use_="prepare"), dict(_use_="pack")]),
+    dataset=dict(pipeline=dict(_use_="predict_pipeline")),
 )
 test_dataloader = dict(
     _use_="ordered_loader", dataset=dict(_use_="datasets.test", test_mode=True, exclude=dict(_use_="k_labelled"))
@@ -49,6 +50,7 @@ smoke_settings = dict(
     tuning_steps=2,
     few_loader=dict(batch_size=2, sampler=dict(batch_size=2, steps=2)),
     image_scale=(64, 64),
+    crop_side=64,
     labelled=dict(limit=4),
     unlabelled=dict(limit=4),
 )

@@ -28,25 +28,34 @@ _SHAPES_PER_SIZE = 200
 
 
 def write_cells(root: Path, domain: str, images: int, seed: int = 0) -> None:
-    """Write ``root/domain/images/SPLIT/*.jpg`` and ``root/domain/counts_SPLIT.csv``."""
+    """Write ``root/domain/images/SPLIT/*.jpg`` with their ``counts_SPLIT.csv`` and ``points_SPLIT.csv``."""
     ends = np.round(np.cumsum(list(SPLITS.values())) * images).astype(int)
     with ProcessPoolExecutor(initializer=cv2.setNumThreads, initargs=(0,)) as pool:
         for split, indices in zip(SPLITS, np.split(np.arange(images), ends[:-1]), strict=True):
             (root / domain / "images" / split).mkdir(parents=True, exist_ok=True)
-            rows = pool.map(partial(_write_image, root, domain, split, seed), indices.tolist(), chunksize=50)
-            (root / domain / f"counts_{split}.csv").write_text("".join(["image,count\n", *rows]))
+            found = dict(pool.map(partial(_write_image, root, domain, split, seed), indices.tolist(), chunksize=50))
+            counts = (f"{name},{len(points)}\n" for name, points in found.items())
+            (root / domain / f"counts_{split}.csv").write_text("".join(["image,count\n", *counts]))
+            clicks = (f"{name},{x},{y}\n" for name, points in found.items() for x, y in points.tolist())
+            (root / domain / f"points_{split}.csv").write_text("".join(["image,x,y\n", *clicks]))
 
 
-def _write_image(root: Path, domain: str, split: str, seed: int, index: int) -> str:
-    image, count = render(domain, index, seed)
+def _write_image(root: Path, domain: str, split: str, seed: int, index: int) -> tuple[str, np.ndarray]:
+    image, points = render_with_points(domain, index, seed)
     name = f"images/{split}/{index:05}.jpg"
     quality = [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
     (root / domain / name).write_bytes(cv2.imencode(".jpg", image[..., ::-1], quality)[1].tobytes())
-    return f"{name},{count}\n"
+    return name, points
 
 
 def render(domain: str, index: int, seed: int = 0) -> tuple[np.ndarray, int]:
     """One RGB image, with red cytoplasm and blue nuclei, and the number of cells whose centre is in it."""
+    image, points = render_with_points(domain, index, seed)
+    return image, len(points)
+
+
+def render_with_points(domain: str, index: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """The image of `render`, and its cells' ``(N, 2)`` centres as x and y."""
     counts, nucleus, cytoplasm = DOMAINS[domain]
     rng = np.random.default_rng([seed, list(DOMAINS).index(domain), index])
     size = float(rng.choice(_SIZES))
@@ -62,7 +71,7 @@ def render(domain: str, index: int, seed: int = 0) -> tuple[np.ndarray, int]:
             image[..., channel] = (255 * (rng.uniform(0.5, 0.9) * cells + light + autofluorescence + sensor)).clip(
                 0, 255
             )
-    return image, len(centres)
+    return image, centres[:, ::-1] + 0.5
 
 
 def _place(rng: np.random.Generator, count: int, spacing: float) -> np.ndarray:
