@@ -1,6 +1,5 @@
 """``mmda.count``."""
 
-import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mmda.api.frames import with_sampled_frames
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
 from mmda.counting.density import DensityCounter, stored_facts
@@ -15,7 +15,9 @@ from mmda.counting.labels import counted_classes
 from mmda.counting.sizing import recipe_for
 from mmda.data.annotations import Annotations
 from mmda.deploy.loading import load_trained
+from mmda.deploy.predictor import check_zoom
 from mmda.engine.checkpoints import read_weights
+from mmda.engine.ranks import first_rank_first
 from mmda.engine.workdir import WEIGHTS
 from mmda.errors import InputError
 from mmda.files import Paths
@@ -51,6 +53,8 @@ def count(
     _check_request(method, dict(source=source, labels=labels, target=target, model=model, zoom=zoom))
     request = TrainingOptions(**options)
     start = _start_from(model, Path(request.work_dir)) if model else {}
+    with first_rank_first():
+        target = with_sampled_frames(target, request.root, request.work_dir)
     datasets = request.datasets(source, target, labels, val, new=labels or target)
     read = request.read(datasets)
     if method != "recommended":
@@ -72,8 +76,7 @@ def _check_request(method: str, given: Mapping[str, Any]) -> None:
         raise InputError(f"The method {method} needs --{missing[0]}.")
     if method != "recommended" and (extra := [name for name in ("model", "zoom") if given[name] is not None]):
         raise InputError(f"--{extra[0]} is only for the recommended method.")
-    if given["zoom"] is not None and not 0 < given["zoom"] < math.inf:
-        raise InputError("--zoom must be a number above 0.")
+    check_zoom(given["zoom"])
 
 
 def _start_from(model: str | os.PathLike, work_dir: Path) -> dict[str, Any]:

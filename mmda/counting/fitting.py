@@ -14,7 +14,7 @@ from scipy import stats
 from mmda.counting.canvases import CountCanvases, picture_of
 from mmda.counting.density import DensityCounter
 from mmda.counting.scaling import zoom_of
-from mmda.data.images.pictures import Picture
+from mmda.data.images.pictures import Picture, zoomed_size
 from mmda.density.familiarity import fit_familiarity
 from mmda.density.intervals import LEVEL, error_scale
 from mmda.density.tiling import Tally, tally_pictures
@@ -67,7 +67,9 @@ class DensityFitHook(Hook):
         if len(descriptors) < 3:  # The windows of one or two large images stand in for images.
             descriptors = list(np.concatenate(descriptors)[:, None])
         is_marked = (i["marks"] is not None and (len(model.classes) < 2 or i["class_counts"]) for i in dataset.images)
+        usual = sorted(dataset.images, key=lambda image: math.prod(image["size"]))[len(dataset) // 2]
         model.facts |= dict(
+            usual_size=zoomed_size(usual["size"], zoom_of(usual, dataset.scale)),
             familiarity=fit_familiarity(descriptors),
             localises=model.facts["localises"] or any(is_marked),
             seen=sorted({*model.facts["seen"], *(content_digest(image["img_path"]) for image in dataset.images)}),

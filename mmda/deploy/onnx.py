@@ -131,6 +131,13 @@ def _counts_tiles(trained: Trained) -> bool:
     return hasattr(trained.network, "tile_outputs")
 
 
+def _resize_step(trained: Trained) -> dict[str, Any] | None:
+    """A tile counter takes any size, but an image like its training images has the right scale at this one."""
+    if size := trained.facts.get("usual_size"):
+        return dict(type="Resize", scale=size, backend="pillow", interpolation="bicubic")
+    return trained.steps.get("Resize")
+
+
 def _ranges(trained: Trained) -> list[list[float]]:
     """Each channel's range, for the commonest kind of the model's images. Empty for ordinary 8-bit ones."""
     return next(iter((trained.pixels or {}).get("ranges", {}).values()), [])
@@ -154,7 +161,7 @@ def write_onnx(trained: Trained, path: Path) -> None:
             verbose=False,
         )
         assert program is not None
-        facts = dict(classes=trained.classes, resize=trained.steps.get("Resize"), pixels=trained.pixels or {})
+        facts = dict(classes=trained.classes, resize=_resize_step(trained), pixels=trained.pixels or {})
         if not _ranges(trained) and kind is not _Counter:
             described = {field.name: getattr(trained, field.name) for field in fields(Description)}
             described |= dict(resize=trained.resize, most_boxes=trained.most_boxes)

@@ -143,8 +143,7 @@ def test_no_fold_sees_the_images_that_it_is_scored_on(wells):
     [
         ((0, 0), {}, "no objects"),
         ((-3, 5), {}, "negative"),
-        ((3, 5), dict(zoom=0), "above 0"),
-        ((3, 5), dict(zoom=40), "too large"),
+        ((3, 5), dict(zoom=0), "--zoom must be"),
         ((3, 5), dict(method="fine_tune"), "needs --source"),
     ],
 )
@@ -153,3 +152,9 @@ def test_bad_requests_are_refused_before_training(counts, options, message, well
     with pytest.raises(InputError, match=message):
         mmda.count(labels=labels, work_dir=tmp_path / "run", cfg_options=BRIEF, **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_an_image_too_large_to_see_whole_is_refused(tmp_path):
+    Image.new("L", (3000, 3000)).save(tmp_path / "slide.png")
+    with pytest.raises(InputError, match="too large to learn from its counts"):
+        mmda.count(labels=write(tmp_path / "k.csv", "slide.png,50000\n"), work_dir=tmp_path / "run", cfg_options=BRIEF)

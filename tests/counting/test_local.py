@@ -1,4 +1,4 @@
-"""The recommended counter, from the command that users type."""
+"""The sum of local counts, which was the default of version 1."""
 
 import csv
 import shutil
@@ -22,13 +22,13 @@ from mmda.engine.config import read_config
 from mmda.engine.plan import plan_stages
 from mmda.registry import DATASETS, MODELS
 
-RECIPE = CONFIGS / "recommended/recommended_r18_cells_s2t3.py"
+RECIPE = CONFIGS / "local_sum/local-sum_r18_cells_s2t3.py"
 
 
 @pytest.fixture(scope="module")
 def run(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("local") / "run"
-    train.main(arguments("count_recommended", request, folder))
+    train.main(arguments("local_sum", request, folder))
     return folder
 
 
@@ -84,7 +84,7 @@ def test_predict_writes_intervals_and_draws_maps(run, cells, tmp_path):
 def test_labels_may_be_any_real_numbers(counts, request, cells, tmp_path):
     images = sorted((cells / "T3/images/train").iterdir())[:4]
     table = table_of(cells, tmp_path / "k.csv", counts)
-    train.main(arguments("count_recommended", request, tmp_path / "run", f"datasets.labels.path={table}"))
+    train.main(arguments("local_sum", request, tmp_path / "run", f"datasets.labels.path={table}"))
     assert sum(p.count for p in mmda.Predictor(tmp_path / "run")(images)) == pytest.approx(sum(counts), rel=1e-3)
 
 
@@ -135,7 +135,7 @@ def test_suggest_writes_a_table_that_count_reads_once_it_is_filled_in(cells, tmp
     with pytest.raises(SystemExit, match="not the unchanged output"):
         main(suggest)
     main(count)
-    assert read_weights(tmp_path / "run/model.pth")[0]["label_range"].tolist() == [30, 60]
+    assert mmda.Predictor(tmp_path / "run").facts["held_out"]["truth"] == [30, 60]
 
 
 def test_a_blank_image_is_trained_towards_nothing(cells, monkeypatch):

@@ -22,7 +22,7 @@ train_dataloader = dict(
 )
 optim_wrapper = dict(
     type="mmda.FusedOptimWrapper",
-    optimizer=dict(type="AdamW", lr=3e-4, betas=(0.9, 0.99), weight_decay=0.01, fused=True),
+    optimizer=dict(type="AdamW", lr=5e-4, betas=(0.9, 0.99), weight_decay=0.01, fused=True),
     paramwise_cfg=dict(custom_keys=dict(head=dict(lr_mult=2))),
     clip_grad=dict(max_norm=1),
 )
@@ -32,7 +32,7 @@ param_scheduler = [
 ]
 method_hooks = dict(fit=dict(type="mmda.DensityFitHook"))
 
-stage_epochs = dict(generated=40, pretrain=15, cross_validate=3, fine_tune=8)
+stage_epochs = dict(generated=40, pretrain=15, cross_validate=3, fine_tune=10)
 stages = dict(
     generated=dict(
         train_dataloader=dict(dataset=dict(type="mmda.BlobCanvases", **canvas_size)),
@@ -46,6 +46,7 @@ stages = dict(
             dataset=dict(_use_="datasets.source", **canvases, zoom_range=1.5, repaint=0.5, blobs=0.3)
         ),
         train_cfg=dict(by_epoch=True, max_epochs=dict(_use_="stage_epochs.pretrain")),
+        optim_wrapper=dict(optimizer=dict(lr=3e-4)),
     ),
     # Two copies each learn from half of the k images. Their errors on the other half set the intervals.
     cross_validate=dict(
