@@ -43,7 +43,7 @@ class DensityFitHook(Hook):
 
     priority = "BELOW_NORMAL"
 
-    def __init__(self, images: dict | None = None, narrowing: float = 0.8, again: bool = True) -> None:
+    def __init__(self, images: dict | None = None, narrowing: float = 0.9, again: bool = True) -> None:
         self.images, self.narrowing, self.again = images, narrowing, again
 
     def before_train(self, runner: Runner) -> None:

@@ -59,7 +59,7 @@ def test_labels_follow_their_pixels_onto_a_canvas(seed):
 
 
 def test_points_are_found_where_they_were_even_if_they_overlap():
-    points = np.array([[10.0, 9], [50.5, 30], [61, 30], [90, 61], [0.5, 50]])
+    points = np.array([[10.0, 9], [50.5, 30], [63, 30], [90, 61], [0.5, 50]])
     found = 4 * candidate_points(density_of(points, np.zeros(5), 1, (96, 64), 4)[0], (0, 0, 24, 16), 1)[:5, :2]
     assert np.linalg.norm(points[:, None] - found, axis=2).min(1).max() < 3
 

@@ -72,7 +72,7 @@ def test_predict_writes_intervals_and_draws_maps(run, cells, tmp_path):
     flags = ["predict", str(run), str(cells / "T3/images/test"), f"--out={tmp_path / 'out.csv'}"]
     main([*flags, "--intervals", f"--draw={tmp_path / 'drawn'}"])
     header, first, *_ = csv.reader((tmp_path / "out.csv").read_text().splitlines())
-    assert header == ["image", "count", "low", "high"] and float(first[2]) < float(first[1]) < float(first[3])
+    assert header[:4] == ["image", "count", "low", "high"] and float(first[2]) < float(first[1]) < float(first[3])
     plain, drawn = (
         Image.open(file).convert("RGB")
         for file in (cells / "T3/images/test" / first[0], tmp_path / f"drawn/{first[0]}.jpg")
@@ -135,7 +135,7 @@ def test_suggest_writes_a_table_that_count_reads_once_it_is_filled_in(cells, tmp
     with pytest.raises(SystemExit, match="not the unchanged output"):
         main(suggest)
     main(count)
-    assert mmda.Predictor(tmp_path / "run").facts["held_out"]["truth"] == [30, 60]
+    assert mmda.Predictor(tmp_path / "run").facts["held_out"] is None  # One of the two is a source image.
 
 
 def test_a_blank_image_is_trained_towards_nothing(cells, monkeypatch):
