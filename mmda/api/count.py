@@ -1,6 +1,7 @@
 """``mmda.count``."""
 
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from mmda.api.run import Run
 from mmda.counting.density import DensityCounter, stored_facts
 from mmda.counting.labels import counted_classes
 from mmda.counting.sizing import recipe_for
-from mmda.data.annotations import Annotations
+from mmda.data.annotations import Annotations, median_side
 from mmda.deploy.loading import load_trained
 from mmda.deploy.predictor import check_zoom
 from mmda.engine.checkpoints import read_weights
@@ -148,5 +149,12 @@ def _regression_recipe(method: str, read: Mapping[str, Annotations], on_gpu: boo
     if "target" in read and method not in ADVERSARIAL_COUNTING_METHODS:
         print(f"The method {method} does not learn from the unlabelled images of --target.")
     labelled = read["labels"].records if "labels" in read else []
+    sides = [median_side(records) for records in (read["source"].records, labelled) if records]
+    if max(sides) > 2.5 * min(sides):
+        print(
+            f"Warning: the source's images are {sides[0]:.0f} px long and the target's {sides[1]:.0f} px, and the "
+            f"method {method} resizes both to one size. The recommended method does not.",
+            file=sys.stderr,
+        )
     regressor, schedule, settings = recipe_for(read["source"].records, labelled, on_gpu)
     return [regressor, f"methods/{'count_source_only' if method == 'source_only' else method}", schedule], settings
