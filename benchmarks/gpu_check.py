@@ -294,11 +294,12 @@ def run_check(check: Check, setting: Setting, deadline: float) -> Figures:
 
 
 def run_rounds(setting: Setting, seconds: float) -> Figures:
-    start, checks = time.monotonic(), {}
+    start = time.monotonic()
+    checks: dict[str, Figures] = {}
     for group in ROUNDS:
         with ThreadPoolExecutor(len(group)) as pool:
             each = map if setting.is_rehearsal else pool.map
-            results = each(lambda check: run_check(check, setting, start + seconds), group)  # type: ignore[operator]
+            results = each(lambda check: run_check(check, setting, start + seconds), group)
             checks |= {check.__name__: result for check, result in zip(group, results, strict=True)}
     summary: Figures = dict(ok=all(result["ok"] for result in checks.values()), rehearsal=setting.is_rehearsal)
     times = [checks.get(name, {}).get("step_ms") for name in ("stock_speed", "mmda_speed")]

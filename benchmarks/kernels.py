@@ -52,7 +52,8 @@ def configs(root: Path) -> dict[str, dict[str, Any]]:
 def savings(cfg: dict[str, Any], folder: Path, kernels: list[str], rounds: int) -> dict[str, float]:
     runner = training_runner(cfg, folder, folder.name, None, quiet=True)
     runner.train()
-    batch, variants = next(iter(runner.train_dataloader)), {"all": nullcontext, **{k: WITHOUT[k] for k in kernels}}
+    batch, variants = next(iter(runner.train_dataloader)), {kernel: WITHOUT[kernel] for kernel in kernels}
+    variants = {"all": nullcontext, **variants}
     fastest = dict.fromkeys(variants, float("inf"))
     for name in list(variants) * rounds:
         with variants[name]():

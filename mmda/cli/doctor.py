@@ -11,7 +11,7 @@ from mmda.compat.packages import installed_stack
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """``doctor`` has no arguments."""
 
 
 def run(args: argparse.Namespace) -> None:

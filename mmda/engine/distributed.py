@@ -13,6 +13,7 @@ from mmda.errors import InputError
 
 
 def join_group(launcher: str, options: dict[str, Any], device: torch.device) -> None:
+    """Join the launcher's process group, unless there is no launcher or that is done already."""
     if launcher == "none" or is_distributed():
         return
     try:

@@ -17,7 +17,7 @@ _WINDOW = 20
 
 
 class StepGuard:
-    """Makes an optimiser skip each step whose gradient is not finite. A fused one does so without a wait."""
+    """Makes an optimiser skip each step whose gradient is not finite. A fused one does so without a host sync."""
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self.skipped = torch.tensor(False)

@@ -28,7 +28,7 @@ class CompileHook(Hook):
 
 @HOOKS.register_module()
 class DeferredInfoHook(RuntimeInfoHook):
-    """Reads the steps' logged values from the device only when they are printed, all in one wait."""
+    """Reads the steps' logged values from the device only when they are printed, in one host sync."""
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)

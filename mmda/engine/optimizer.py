@@ -1,4 +1,4 @@
-"""An optimiser step with few kernels and no wait for the device."""
+"""An optimiser step with few kernels and no host sync."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from mmda.registry import OPTIM_WRAPPERS
 @OPTIM_WRAPPERS.register_module()
 class FusedOptimWrapper(OptimWrapper):
     """Joins parameter groups with equal settings, which ``paramwise_cfg`` splits one by one, so that fused and foreach
-    optimisers can take them together. It clips without logging the norm, since reading it would wait for the device.
+    optimisers can take them together. It clips without logging the norm, since reading it would be a host sync.
     """
 
     def __init__(self, optimizer: Optimizer, **kwargs: Any) -> None:

@@ -23,7 +23,7 @@ from mmda.registry import HOOKS
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """Return the training checkpoints in a stage's folder, oldest first."""
     numbered = ((re.fullmatch(r"(?:iter|epoch)_(\d+)\.pth", path.name), path) for path in folder.glob("*.pth"))
     return [path for _, path in sorted((int(match[1]), path) for match, path in numbered if match)]
 
@@ -117,7 +117,7 @@ class ResumeHook(Hook):
 
 @contextmanager
 def preemptible(runner: Runner, stage: str) -> Iterator[None]:
-    """Around training and the saving of its result. A signal in the last step ends the run only after both."""
+    """Wrap training and the saving of its result, so that a signal in the last step ends the run only after both."""
     hooks = [hook for hook in runner.hooks if isinstance(hook, ResumeHook)]
     try:
         yield

@@ -69,6 +69,7 @@ class ProgressBar(Hook):
 
 
 def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = False) -> Runner:
+    """Build a stock Runner that works in ``folder``. With ``quiet``, the terminal gets a progress bar and no log."""
     # Loggers and visualizers are singletons by name, so each stage needs its own.
     unique = f"{name}_{time.monotonic_ns()}"
     visualizer: dict[str, Any] = {"type": "Visualizer", **(plain.get("visualizer") or {}), "name": unique}
@@ -98,7 +99,7 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
 
 
 def close_log(runner: Runner) -> None:
-    """A Runner's logger stays the current one, and would otherwise go on writing into a finished stage's folder."""
+    """Close a Runner's log file. Its logger stays the current one, and would go on writing into a finished stage."""
     for handler in [handler for handler in runner.logger.handlers if isinstance(handler, logging.FileHandler)]:
         runner.logger.removeHandler(handler)
         handler.close()

@@ -53,7 +53,8 @@ class StagedRunner:
     """Trains the stages of ``cfg.stages`` in turn, and tests the model that the top level describes.
 
     A stage is skipped if it is done under the same config, resumed if ``cfg.resume`` allows, and otherwise started
-    from the weights of the stage before. `superseded_work` says what becomes of other work in the folder.
+    from the weights of the stage before. Other work in the folder is an error, unless ``cfg.overwrite`` sets it aside.
+    ``cfg.device`` names the device; on an accelerator, each stage's step is tried before the first stage begins.
     """
 
     def __init__(self, cfg: Config, quiet: bool = False) -> None:
@@ -108,7 +109,7 @@ class StagedRunner:
         barrier()
 
     def train(self) -> dict[str, Any]:
-        """Returns what it writes to ``results.json``."""
+        """Train and score every stage that is not yet done, and return the contents of ``results.json``."""
         self.clear_the_way()
         self.micro_batches = self._fitting_micro_batches()
         records = {}
@@ -242,7 +243,7 @@ class StagedRunner:
         return StagedRunner(cfg, self.quiet).test()
 
     def _trained(self, stage: Stage) -> tuple[dict[str, Any], Runner]:
-        """Saves the weights and the record before any scoring, so that a fault there loses no training."""
+        """Train a stage, and save its weights and record before any scoring, so that a fault there loses nothing."""
         record: dict[str, Any] = dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False)
         pieces = dict(micro_batches=self.micro_batches[stage.name]) if self.micro_batches[stage.name] != 1 else {}
         record |= pieces
@@ -270,7 +271,7 @@ def _shared_record(stage: Stage, with_version: bool = False) -> dict[str, Any]:
 
 
 def _save_record(record: dict[str, Any], stage: Stage) -> None:
-    """The first rank writes it, and all wait for that."""
+    """Write a stage's record and inputs on the first rank, and wait for that on all ranks."""
     if is_main_process():
         write_text(stage.folder / RECORD, record_text(record))
         write_text(stage.folder / INPUTS, json.dumps(asdict(stage.inputs)))

@@ -48,7 +48,7 @@ def choose_micro_batches(
         device: The device that the Runners use.
         at_least: The smallest number to try for each stage.
     """
-    chosen = {}
+    chosen: dict[str, int] = {}
     with tempfile.TemporaryDirectory() as folder:
         for stage in stages:
             choices, result = _choices(stage.cfg, at_least[stage.name]), Path(folder, f"{len(chosen)}.pth")
@@ -95,10 +95,11 @@ def _headroom(device: torch.device) -> torch.Tensor | None:
 
 
 def _run_steps(stage: Stage, parts: int, weights: str | Path | None, result: Path, _held: object) -> None:
-    """Without the hooks and back ends that would save, log or compile. ``_held`` stays in memory meanwhile."""
+    """Train a few steps without saving, logging or compiling. ``_held`` is a tensor that occupies memory meanwhile."""
     hooks = [hook for hook in stage.cfg.get("custom_hooks", ()) if not str(hook["type"]).endswith("CompileHook")]
     cfg = {key: value for key, value in stage.cfg.items() if not key.startswith(("val_", "test_"))} | dict(
-        train_dataloader=dict(stage.cfg["train_dataloader"], num_workers=0, persistent_workers=False),
+        train_dataloader=stage.cfg["train_dataloader"]
+        | dict(num_workers=0, persistent_workers=False, prefetch_factor=None),
         default_hooks=dict(checkpoint=None, logger=None),
         custom_hooks=hooks,
         micro_batches=parts,
@@ -107,7 +108,6 @@ def _run_steps(stage: Stage, parts: int, weights: str | Path | None, result: Pat
         visualizer=None,
         log_level="ERROR",
     )
-    cfg["train_dataloader"].pop("prefetch_factor", None)
     runner = training_runner(cfg, result.with_suffix(""), "trial", weights)
     runner.register_hook(_EndTrial())
     try:

@@ -35,7 +35,7 @@ EMPTY_LOG: dict[str, dict] = dict(log_scalars={}, runtime_info={}, resumed_keys=
 
 
 def load_plain(source: str | os.PathLike | IO[bytes], map_location: Any = "cpu", **_ignored: Any) -> Any:
-    """Tensors and plain data. It takes the arguments of ``torch.load``, but none of them can widen that."""
+    """Load only tensors and plain data. It takes the arguments of ``torch.load``, but none of them can allow more."""
     with ExitStack() as stack:
         file = stack.enter_context(open(source, "rb")) if isinstance(source, str | os.PathLike) else source
         try:

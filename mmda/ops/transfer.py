@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def upload(values: Any, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    """``values`` on the device of ``like``. ``like.new_tensor`` would first wait for all queued work."""
+    """Return ``values`` on the device of ``like``, without the host sync of ``like.new_tensor``."""
     return torch.as_tensor(values, dtype=dtype or like.dtype).to(like.device, non_blocking=True)
 
 
