@@ -6,7 +6,7 @@ datasets = dict(
     labels=dict(_use_="labelled", path="desert/counts_train.csv"),
     test=dict(_use_="labelled", path="desert/counts_test.csv"),
 )
-data_help = """Get the images from https://github.com/jonathanventura/urban-tree-detection-data, and split them by place.
+data_help = """Get https://github.com/jonathanventura/urban-tree-detection-data and split its images by place.
 Each domain needs, under the data root:
   DOMAIN/images/{train,test}/*.jpg
   DOMAIN/counts_{train,test}.csv  (image,count)  DOMAIN/points_{train,test}.csv  (image,x,y)"""
