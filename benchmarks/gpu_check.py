@@ -302,7 +302,7 @@ def run_rounds(setting: Setting, seconds: float) -> Figures:
             results = each(lambda check: run_check(check, setting, start + seconds), group)
             checks |= {check.__name__: result for check, result in zip(group, results, strict=True)}
     summary: Figures = dict(ok=all(result["ok"] for result in checks.values()), rehearsal=setting.is_rehearsal)
-    times = [checks.get(name, {}).get("step_ms") for name in ("stock_speed", "mmda_speed")]
+    times = [checks.get(name, {}).get("step_ms", 0) for name in ("stock_speed", "mmda_speed")]
     if all(times) and not setting.is_rehearsal:
         summary |= dict(speedup=times[0] / times[1], meets_speed_goal=times[0] / times[1] >= SPEED_GOAL)
     return dict(summary, seconds=round(time.monotonic() - start), checks=checks)
