@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -10,10 +11,12 @@ from typing import TypeVar
 import numpy as np
 
 from mmda.data.annotations import Annotations
+from mmda.data.tiles import Zooms
 from mmda.engine.fingerprint import content_digest
 from mmda.files import write_text
 
 FOLDER = "start"
+_FIELD_PIXELS = 400_000
 T = TypeVar("T")
 
 
@@ -38,3 +41,9 @@ def image_root(images: Annotations) -> Path:
 
 def relative_names(items: Iterable[dict], root: Path) -> list[str]:
     return [Path(os.path.relpath(item["img_path"], root)).as_posix() for item in items]
+
+
+def affordable(items: Sequence[dict], zooms: Zooms, fields: float) -> list[dict]:
+    """An even sample of images that is worth at most so many ordinary ``fields``. A large one counts by its area."""
+    costs = [max(math.prod(item["size"]) * (zooms.of(item["size"]) or 0) ** 2 / _FIELD_PIXELS, 1) for item in items]
+    return evenly(items, int(fields / np.mean(costs)))

@@ -88,13 +88,12 @@ def detect(
     if renames:
         settings["labelled"] = dict(class_map=list(renames.items()))
 
-    plan = DetectionPlan(request, method, read, settings, zoom)
+    plan = DetectionPlan(request, method, read, settings, zoom, budget)
     with first_rank_first():
         plan.start_from(_sized(trained, request)) if trained else plan.start_afresh(network)
         plan.label_target(pseudo_labels)
-    if not trained and not pseudo_labels:
-        plan.choose_public_detector(public_detector)
-    bases, settings = plan.recipe(budget)
+    plan.choose_public_detector(public_detector)
+    bases, settings = plan.recipe()
     return run_recipe(bases, settings, request, describe=[plan.describe], revise=plan.after_burn_in)
 
 

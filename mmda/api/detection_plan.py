@@ -1,5 +1,6 @@
 """What `detect` decides about a run: its network, its scales and where its pseudo-labels come from."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from mmda.api.scaling import Scaling
 from mmda.api.start import StartingModel
 from mmda.data import formats
 from mmda.data.annotations import Annotations
+from mmda.data.tiles import Zooms
 from mmda.deploy.cuts import split_scores
 from mmda.deploy.loading import from_plain_config, load_trained
 from mmda.deploy.predictor import Predictor
@@ -30,6 +32,7 @@ from mmda.files import absolute_path
 from mmda.methods import DETECTION_NETWORKS
 
 _TIME_SHARES = dict(burn_in=4, adapt=5, tune=2)
+_USUAL_MINUTES = 30
 _TRAINING_SHARE = 0.85
 """Of a budget. The rest goes to reading the data, finding the scale and the report."""
 
@@ -40,6 +43,7 @@ class DetectionPlan:
     Args:
         read: The datasets by role.
         zoom: The user's own, for the new domain.
+        budget: In minutes.
     """
 
     def __init__(
@@ -49,7 +53,9 @@ class DetectionPlan:
         read: Mapping[str, Annotations],
         settings: dict[str, Any],
         zoom: float | None,
+        budget: float | None,
     ) -> None:
+        self.budget = budget
         self.request, self.method, self.read, self.settings, self.zoom = request, method, read, settings, zoom
         self.work_dir, self.device = Path(request.work_dir), str(request.torch_device)
         # The source alone sets the sizes where there is one, so that a corrected label does not repeat the burn-in.
@@ -109,13 +115,14 @@ class DetectionPlan:
     def choose_public_detector(self, name: str | os.PathLike | None) -> None:
         if name and str(name).casefold() == "none":
             return
-        if name and self.method != "recommended":
-            raise InputError("--public-detector is for the recommended method.")
+        applies = self.method == "recommended" and not self.start and "model_labelled" not in self.settings["datasets"]
+        if name and not applies:
+            raise InputError("--public-detector is for the recommended method, with no --model or --pseudo-labels.")
         if name:
             load_trained(name)  # So that a mistyped name is refused before the burn-in.
-        self.public = os.fspath(name or public_detector.DEFAULT) if self.method == "recommended" else None
+        self.public = os.fspath(name or public_detector.DEFAULT) if applies else None
 
-    def recipe(self, budget: float | None) -> tuple[list[str], dict[str, Any]]:
+    def recipe(self) -> tuple[list[str], dict[str, Any]]:
         """The base configs and the settings, as far as they are known before training."""
         base, changes = method_settings(
             self.method, self.settings["datasets"], self.network != "resnet", self._labels_lack_a_class
@@ -124,9 +131,13 @@ class DetectionPlan:
         stages = [
             name for name, stage in ({"burn_in": {}, "adapt": {}} | settings["stages"]).items() if stage is not None
         ]
-        for name in stages if budget and not self.request.smoke else ():
+        for name in stages if self.budget and not self.request.smoke else ():
             seconds = (
-                60 * _TRAINING_SHARE * (budget or 0) * _TIME_SHARES[name] / sum(map(_TIME_SHARES.__getitem__, stages))
+                60
+                * _TRAINING_SHARE
+                * (self.budget or 0)
+                * _TIME_SHARES[name]
+                / sum(map(_TIME_SHARES.__getitem__, stages))
             )
             hooks = dict(budget=dict(type="mmda.TimeBudgetHook", seconds=round(seconds)))
             settings = overlay(settings, dict(stages={name: dict(method_hooks=hooks)}))
@@ -140,11 +151,13 @@ class DetectionPlan:
         trained = from_plain_config(burn_in.cfg, burn_in.folder / WEIGHTS)
         teacher, changes = Predictor(trained, device=self.device), {}
         self.scaling.find_zooms(teacher, self.work_dir, burn_in.fingerprint)
-        public = PublicDetector(self.public, trained.classes, self.device) if self.public else None
+        zooms = Zooms([*self.scaling.new_zooms, *self.scaling.source_zooms])
+        fields = public_detector.GPU_FIELDS if self.request.on_gpu else public_detector.CPU_FIELDS
+        fields = min(fields, (self.budget or math.inf) * fields / _USUAL_MINUTES)
+        public = PublicDetector(self.public, trained.classes, self.device, zooms, fields) if self.public else None
         if public and public.may_help and self.labelled:
-            zooms, teacher.facts = self.scaling.new_zooms, ObjectScale(self.scaling.new_zooms).as_facts()
-            data = self.read[self.labelled], self.read["target"]
-            if file := public.labels(*data, zooms, teacher, burn_in.fingerprint, self.work_dir):
+            teacher.facts, data = ObjectScale(zooms).as_facts(), (self.read[self.labelled], self.read["target"])
+            if file := public.labels(*data, teacher, burn_in.fingerprint, self.work_dir):
                 cuts = dict(min_score=public_detector.CUT, uncertain_above=public_detector.UNCERTAIN_ABOVE)
                 self.settings["datasets"]["model_labelled"] = entry = self._model_labelled(file, **cuts)
                 changes = dict(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from mmdet.datasets import CocoDataset
 
-from mmda.api.derived import derived_file, evenly, image_root, relative_names
+from mmda.api.derived import affordable, derived_file, image_root, relative_names
 from mmda.data.annotations import Annotations, Box
 from mmda.data.tiles import Zooms
 from mmda.deploy.found import overlaps
@@ -23,7 +23,8 @@ from mmda.errors import InputError
 
 DEFAULT = "facebook/detr-resnet-50"
 CUT, UNCERTAIN_ABOVE = 0.8, 0.4
-_CPU_SCALE, _CPU_IMAGES, _GPU_IMAGES = (800, 480), 300, 5000
+CPU_FIELDS, GPU_FIELDS = 300, 5000
+_CPU_SCALE = (800, 480)
 _CHECKED_IMAGES, _FEWEST_BOXES, _LEAST_AGREEMENT = 16, 3, 0.5
 _OTHER_NAMES = dict(
     person=("people", "pedestrian", "human"),
@@ -58,6 +59,10 @@ class PublicDetector:
     name: str
     classes: Sequence[str]
     device: str
+    zooms: Zooms
+    """Those of the target, and then of the source."""
+    fields: float
+    """How many ordinary images it may label."""
 
     @property
     def may_help(self) -> bool:
@@ -65,16 +70,18 @@ class PublicDetector:
         return self.name != DEFAULT or bool(matching_classes(CocoDataset.METAINFO["classes"], self.classes))
 
     def labels(
-        self, source: Annotations, target: Annotations, zooms: Zooms, teacher: Predictor, key: str, work_dir: Path
+        self, source: Annotations, target: Annotations, teacher: Predictor, key: str, work_dir: Path
     ) -> Path | None:
         """A COCO file of its boxes in the target, or ``None`` if it is of no use. ``key`` identifies ``teacher``."""
-        root, items = image_root(target), teacher.items(target)
-        items = evenly(items, _CPU_IMAGES if self.device == "cpu" else _GPU_IMAGES)
+        root, items = image_root(target), affordable(teacher.items(target), self.zooms, self.fields)
+        if not items:
+            print(f"The target's images are too large for {self.name} to label in time, so it is not used.")
+            return None
         names = relative_names(items, root)
 
         def text() -> str:
             try:
-                public = self._loaded(zooms, teacher)
+                public = self._loaded()
                 renames = self._trusted(public, source, items, teacher)
             except InputError as error:
                 if self.name != DEFAULT:
@@ -92,14 +99,14 @@ class PublicDetector:
             predictions = (_renamed(found, renames) for found in label_images(public, items, InputChange()))
             return coco_text(dict(zip(names, predictions, strict=True)), self.classes)
 
-        file = derived_file(work_dir, [self.name, key, names, zooms], [item["img_path"] for item in items], text)
+        file = derived_file(work_dir, [self.name, key, names, self.zooms], [item["img_path"] for item in items], text)
         return file if json.loads(file.read_text()) else None
 
-    def _loaded(self, zooms: Zooms, teacher: Predictor) -> Predictor:
+    def _loaded(self) -> Predictor:
         trained = load_trained(self.name)
         if self.device == "cpu" and trained.resize["keep_ratio"] and min(trained.resize["scale"]) > min(_CPU_SCALE):
             trained.steps["Resize"]["scale"] = _CPU_SCALE
-        trained.facts = ObjectScale(zooms).as_facts()
+        trained.facts = ObjectScale(self.zooms).as_facts()
         if not (known := matching_classes(trained.classes, self.classes)):
             raise InputError(f"{self.name} knows none of the classes {', '.join(self.classes)}.")
         return Predictor(trained, classes=list(known), device=self.device)
@@ -109,7 +116,10 @@ class PublicDetector:
 
         That rules out images that the public detector cannot read, and a name that the user gives another meaning.
         """
-        renames, items = matching_classes(public.classes, self.classes), evenly(items, _CHECKED_IMAGES)
+        renames, items = (
+            matching_classes(public.classes, self.classes),
+            affordable(items, self.zooms, _CHECKED_IMAGES) or items[:1],
+        )
         on_target = [_renamed(found, renames) for found in public.stream(items)]
         seen = [[Box(name, *box) for name, _, box in found.detections or ()] for found in teacher.stream(items)]
         trusted = self._agreeing(on_target, seen)
@@ -117,9 +127,10 @@ class PublicDetector:
             doubted := {name for found in on_target for name, score, _ in found.detections or () if score >= CUT}
             - trusted
         ):
-            pairs = evenly(list(zip(public.items(source), source.records, strict=True)), _CHECKED_IMAGES)
-            on_source = [_renamed(found, renames) for found in public.stream([item for item, _ in pairs])]
-            trusted |= doubted & self._agreeing(on_source, [record.boxes for _, record in pairs])
+            checked = affordable(public.items(source), self.zooms, _CHECKED_IMAGES)
+            on_source = [_renamed(found, renames) for found in public.stream(checked)]
+            boxes = {record.path: record.boxes for record in source.records}
+            trusted |= doubted & self._agreeing(on_source, [boxes[found.path] for found in on_source])
         return {name: own for name, own in renames.items() if own in trusted}
 
     def _agreeing(self, predictions: Sequence[Prediction], others: Sequence[Sequence[Box]]) -> set[str]:

@@ -16,7 +16,8 @@ from mmda.data.images.pictures import Picture
 from mmda.data.tiles import Zooms, fitting_zoom
 from mmda.deploy.found import NOTHING, confident
 from mmda.deploy.predictor import Predictor
-from mmda.deploy.scale import PROBES, Evidence, ObjectScale, ZoomFinder
+from mmda.deploy.scale import Evidence, ObjectScale
+from mmda.deploy.zoom_search import PROBES, ZoomFinder
 
 _NEW_DOMAIN = ("target", "labels")
 _MUCH_LARGER = 1.5
@@ -121,11 +122,7 @@ class Scaling:
         if is_plain and not self.zoom and max(record.objects for record in test.records) <= _CROWD:
             return {}
         scale = replace(scale, object_side=self.reference.object_side, spread=self.reference.spread)
-        labels = [dict(type="LoadAnnotations"), dict(type="PackDetInputs", meta_keys=("img_path", "pixels"))]
-        return dict(
-            test_cfg=dict(type="mmda.TiledTestLoop", zoom=self.zoom, **scale.as_facts()),
-            test_dataloader=dict(dataset=dict(pipeline=labels)),
-        )
+        return dict(test_cfg=dict(type="mmda.TiledTestLoop", zoom=self.zoom, **scale.as_facts()))
 
     def _scale(self, boxes: np.ndarray) -> ObjectScale:
         datasets, zooms = self._described()

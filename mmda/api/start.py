@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmda.api.derived import FOLDER, derived_file, evenly, relative_names
+from mmda.api.derived import FOLDER, affordable, derived_file, evenly, relative_names
 from mmda.data.annotations import Annotations
 from mmda.data.tiles import fitting_zoom
 from mmda.deploy.classes import weights_for_classes, with_class_count
@@ -22,6 +22,8 @@ from mmda.engine.fingerprint import content_digest
 from mmda.errors import InputError
 
 _IMAGES_FOR_BACKGROUND, _SMOKE_IMAGES = 24, 4
+_CPU_FIELDS, _GPU_FIELDS = 1000, 40_000
+"""How many images to label: about as many as training draws."""
 
 
 class StartingModel:
@@ -79,12 +81,14 @@ class StartingModel:
 
     def own_labels(self, root: Path, scale: ObjectScale) -> Path:
         """A COCO file of the model's scored boxes in the images at ``scale``, with names that start at ``root``."""
-        names, self.predictor.facts = relative_names(self.images, root), scale.as_facts()
+        fields = _GPU_FIELDS if self.predictor.network.device.type == "cuda" else _CPU_FIELDS
+        images = affordable(self.images, scale.zooms, fields) or self.images[:1]
+        names, self.predictor.facts = relative_names(images, root), scale.as_facts()
 
         def text() -> str:
-            change = InputChange() if self.smoke else choose_change(self.predictor, self.images)
+            change = InputChange() if self.smoke else choose_change(self.predictor, images)
             print(f"The model labels the target {change}.", flush=True)
-            predictions = label_images(self.predictor, self.images, change)
+            predictions = label_images(self.predictor, images, change)
             return coco_text(dict(zip(names, predictions, strict=True)), self.predictor.classes)
 
         return derived_file(self.work_dir, [self.name, names, scale.zooms], [], text)

@@ -3,14 +3,17 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from mmda.data.images.pictures import Picture
 from mmda.deploy.found import moved
-from mmda.deploy.scale import Evidence, ObjectScale, ZoomFinder
+from mmda.deploy.scale import Evidence, ObjectScale
 from mmda.deploy.tiled_detection import Detector, TiledDetector
+from mmda.deploy.zoom_search import ZoomFinder
+from mmda.errors import InputError
 
 _ODD_SHARE = 0.35
 """An image whose boxes have under this share of the merit that its size group showed gets a search of its own."""
@@ -33,9 +36,7 @@ class ScaledDetector:
         found = self.at(pictures, zooms)
         for index, (picture, zoom) in enumerate(zip(pictures, zooms, strict=True)):
             if self._is_odd(picture, zoom, found[index]):
-                own, evidence = self.finder.search([picture])
-                if own != zoom and _ODD_SHARE * evidence.merit(self.scale) > self._merit(picture, zoom, found[index]):
-                    zoom, found[index] = own, self.at([picture], [own])[0]
+                zoom, found[index] = self._alone(picture, zoom, found[index])
             self._announce(picture, zoom)
         return found
 
@@ -65,6 +66,14 @@ class ScaledDetector:
                     zoom = self.finder.fit(picture)
             results.append(self.tiled(picture, zoom) if zoom else found)
         return results
+
+    def _alone(self, picture: Picture, zoom: float | None, found: np.ndarray) -> tuple[float | None, np.ndarray]:
+        """A zoom of the picture's own and the boxes there, if that is clearly better than its group's."""
+        with suppress(InputError):  # Evidence that cannot tell does not overrule the group's.
+            own, evidence = self.finder.search([picture])
+            if own != zoom and _ODD_SHARE * evidence.merit(self.scale) > self._merit(picture, zoom, found):
+                return own, self.at([picture], [own])[0]
+        return zoom, found
 
     def _whole(self, picture: Picture) -> np.ndarray:
         """A picture that is larger than the training images is shrunk here, since ``Resize`` would alias it."""

@@ -57,7 +57,7 @@ class OnnxNetwork:
                 if self.resize["keep_ratio"]
                 else self.resize["scale"]
             )
-            found.append(moved(self.unscaled([cv2.resize(image, new)])[0], np.divide(size, new)))
+            found.append(moved(self.unscaled([cv2.resize(image, tuple(new))])[0], np.divide(size, new)))
         return found
 
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -12,21 +12,23 @@ from mmda.data.images.pictures import Picture
 from mmda.deploy.detections import ScaledDetector
 from mmda.deploy.torch_network import TorchNetwork
 from mmda.deploy.trained import Trained
+from mmda.engine.config import overlay
 from mmda.engine.runners import model_of
 from mmda.registry import LOOPS
 
 
 @LOOPS.register_module()
 class TiledTestLoop(TestLoop):
-    """Reads the images itself, so the loader's pipeline only has to pack the labels, ``img_path`` and ``pixels``.
+    """Reads the images itself, and takes only the labels from the loader.
 
     Args:
         scale: The fields of an `ObjectScale`.
         zoom: In place of the one that ``scale`` gives or that is found.
     """
 
-    def __init__(self, *args: Any, scale: dict, zoom: float | None = None, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, runner: Any, dataloader: dict, scale: dict, zoom: float | None = None, **kwargs: Any) -> None:
+        labels = [dict(type="LoadAnnotations"), dict(type="PackDetInputs", meta_keys=("img_path", "pixels"))]
+        super().__init__(runner, overlay(dataloader, dict(dataset=dict(pipeline=labels))), **kwargs)
         cfg = self.runner.cfg.to_dict()
         parts = dict(model_cfg=cfg["model"]["detector"], pipeline=cfg["predict_pipeline"])
         trained = Trained(network=model_of(self.runner).teacher, task="detect", classes=[], files=[], **parts)

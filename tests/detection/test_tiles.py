@@ -11,8 +11,9 @@ from mmda.data.images.pictures import Picture
 from mmda.data.tiles import Zooms, fitting_zoom
 from mmda.deploy.detections import ScaledDetector
 from mmda.deploy.found import moved, overlaps
-from mmda.deploy.scale import ObjectScale
+from mmda.deploy.scale import Evidence, ObjectScale
 from mmda.deploy.tiled_detection import TiledDetector
+from mmda.deploy.zoom_search import ZoomFinder
 from mmda.errors import InputError
 from mmda.ops import matching
 
@@ -116,9 +117,10 @@ def test_the_pixel_size_and_the_option_replace_the_search():
     assert ScaledDetector(Blobs(), trained(microns=0.5), 3, 8).zoom_for(picture, []) == 3
 
 
-def test_two_scales_that_fit_equally_are_refused():
+def test_two_scales_that_fit_equally_are_refused(monkeypatch):
     detector = ScaledDetector(Blobs(usual=12), trained(), None, 8)
-    detector.finder.detector.unscaled = lambda images: [np.array([[0, 0, 12, 12, 0.9, 0]] * 5) for _ in images]
+    sure, nothing = Evidence(np.array([[0, 0, 12, 12, 0.9, 0]] * 5), 128**2), Evidence(np.zeros((0, 6)), 128**2)
+    monkeypatch.setattr(ZoomFinder, "probe", lambda _, pictures, zoom: sure if zoom in (1, 1 / 8) else nothing)
     with pytest.raises(InputError, match=r"cannot tell the scale.*--zoom"):
         detector([scene((1024, 1024), [])])
 

@@ -1,0 +1,156 @@
+"""Finding, without labels, how much to enlarge an image so that a detector sees its objects at their usual size."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from mmda.data.images import Header
+from mmda.data.images.pictures import Picture
+from mmda.data.tiles import Region, cut_tiles, fitting_zoom
+from mmda.deploy.found import NOTHING, confident
+from mmda.deploy.scale import FEWEST_BOXES, Evidence, ObjectScale
+from mmda.deploy.tiled_detection import Detector
+from mmda.errors import InputError
+
+PROBES = 8
+_PROBE_SIDE = 512
+_HEAD_START = 1.5
+"""For the two natural readings of another size: the same field, and the same pixel size."""
+_MOST_ZOOM, _MOST_REACH = 4, 8
+_LEAST_PURITY = 0.3
+_TIE, _FAR_APART = 0.9, 2.5
+
+
+@dataclass(frozen=True)
+class ZoomFinder:
+    detector: Detector
+    scale: ObjectScale
+
+    def known(self, picture: Picture | Header) -> tuple[bool, float | None]:
+        """Whether the zoom needs no search, and if so what it is. ``None`` stands for the model's own resizing."""
+        scale = self.scale
+        if scale.microns and picture.pixel_size:
+            zoom = picture.pixel_size / scale.microns
+            if not math.isclose(zoom, scale.zooms.of(picture.size) or self.fit(picture), rel_tol=0.1):
+                return True, zoom
+            return True, scale.zooms.of(picture.size)
+        if scale.zooms:
+            return scale.zooms.covers(picture.size), scale.zooms.of(picture.size)
+        return self.fit(picture) > 1 / _HEAD_START, None
+
+    def fit(self, picture: Picture | Header) -> float:
+        return fitting_zoom(picture.size, self.detector.resize)
+
+    def search(self, pictures: Sequence[Picture]) -> tuple[float | None, Evidence]:
+        """The zoom of most merit for pictures of about one size. Raises `InputError` if two very different ones tie."""
+        scale, fit = self.scale, float(np.median([self.fit(picture) for picture in pictures]))
+        side = float(np.median([max(picture.size) for picture in pictures]))
+        same_field = scale.field_side / side if scale.field_side and any(zoom for *_, zoom in scale.zooms) else fit
+        trials = _Trials(
+            _distinct([same_field, *filter(None, [scale.pixel_zoom])]), scale, partial(self.probe, pictures)
+        )
+        if not trials.evidence[trials.best].is_usual(scale):
+            trials.climb(*((min(trials.natural) / 2, 2 * max(trials.natural)) if scale.zooms else (fit, 2)))
+        if rival := trials.rival():  # Perhaps only because nothing between them has been tried.
+            trials.add([math.sqrt(rival * trials.best)])
+        best = trials.best
+        if not len(confident(trials.evidence[best].found)):  # If the probes are empty, the finer view may show more.
+            best = max(trials.natural)
+        elif rival := trials.rival():
+            raise InputError(
+                f"{pictures[0].path}: cannot tell the scale of its objects. The model does as well on it at {best:.3g} "
+                f"times its size as at {rival:.3g} times. Give the right factor with --zoom."
+            )
+        return (None if best == fit else best), trials.evidence[best]
+
+    def probe(self, pictures: Sequence[Picture], zoom: float, most: int = PROBES) -> Evidence:
+        """From at most so many windows, those with the most contrast among a few that are drawn at random."""
+        side = min(_PROBE_SIDE, *self.detector.resize["scale"]) * (1 if self._has_small_objects else 2)
+        pictures, windows = pictures[:most], []
+        for picture in pictures:
+            images = [
+                picture.read(window, zoom) for window in _drawn_windows(picture, zoom, side, most // len(pictures))
+            ]
+            windows += sorted(images, key=lambda image: -image[::4, ::4].std((0, 1)).sum())[: most // len(pictures)]
+        found = np.concatenate([NOTHING, *self.detector.unscaled(windows)])
+        return Evidence(found, sum(image.shape[0] * image.shape[1] for image in windows))
+
+    @property
+    def _has_small_objects(self) -> bool:
+        resize = self.detector.resize
+        return not resize.get("keep_ratio") or (self.scale.object_side or 0) < min(_PROBE_SIDE, *resize["scale"]) / 3
+
+
+def _drawn_windows(picture: Picture, zoom: float, side: int, needed: int) -> list[Region]:
+    size = picture.size_at(zoom)
+    tiles = cut_tiles(size, size if max(size) <= 1.5 * side else (side, side), side // 8)
+    # Reading a window costs more the more it is shrunk, and then it is seldom blank.
+    wanted = (3 if zoom > 0.25 else 1) * needed
+    return [tiles[i].window for i in sorted(np.random.default_rng(0).permutation(len(tiles))[:wanted])]
+
+
+def _distinct(zooms: Iterable[float]) -> list[float]:
+    """Without those that lie near an earlier one."""
+    kept: list[float] = []
+    for zoom in zooms:
+        if all(abs(math.log(zoom / other)) > math.log(1.3) for other in kept):
+            kept.append(zoom)
+    return kept
+
+
+class _Trials:
+    """The evidence at each zoom that has been tried, starting with the ``natural`` ones."""
+
+    def __init__(self, natural: list[float], scale: ObjectScale, probe: Callable[[float], Evidence]) -> None:
+        self.natural, self.scale, self.probe = natural, scale, probe
+        self.evidence = {zoom: probe(zoom) for zoom in natural}
+
+    @property
+    def best(self) -> float:
+        return max(self.evidence, key=self.merit)
+
+    def merit(self, zoom: float) -> float:
+        """Another zoom than a natural one needs sure boxes, or a model that is blind at every scale would wander."""
+        evidence = self.evidence[zoom]
+        if zoom in self.natural:
+            return _HEAD_START * evidence.merit(self.scale)
+        is_sure = evidence.purity >= (self.scale.purity or _LEAST_PURITY) / 2
+        return evidence.merit(self.scale) if is_sure and len(confident(evidence.found)) >= FEWEST_BOXES else 0
+
+    def add(self, zooms: Iterable[float]) -> None:
+        self.evidence |= {
+            zoom: self.probe(zoom) for zoom in _distinct([*self.evidence, *zooms]) if zoom not in self.evidence
+        }
+
+    def climb(self, low: float, high: float) -> None:
+        """Try every factor of 2 between these, and go on while the best is at an end."""
+        start = self.natural[-1]
+        self.add(
+            z for z in (start * 2.0**step for step in range(-12, 12)) if low / 1.01 < z < 1.01 * min(high, _MOST_ZOOM)
+        )
+        while (
+            self.scale.object_side
+            and self.merit(best := self.best)
+            and best in (min(self.evidence), max(self.evidence))
+        ):
+            further = best / 2 if best == min(self.evidence) else 2 * best
+            if not 1 / _MOST_REACH <= further / start <= _MOST_REACH:
+                return
+            self.add([further])
+
+    def rival(self) -> float | None:
+        """A very different zoom of nearly the best merit, on another peak. On one plateau, either would do."""
+        best = self.best
+        for zoom in self.evidence:
+            between = [self.merit(other) for other in self.evidence if min(zoom, best) < other < max(zoom, best)]
+            is_one_plateau = between and _HEAD_START * min(between) > self.merit(zoom) / 2
+            if (
+                max(zoom / best, best / zoom) > _FAR_APART
+                and not is_one_plateau
+                and self.merit(zoom) > _TIE * self.merit(best)
+            ):
+                return zoom
+        return None
