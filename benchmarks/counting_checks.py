@@ -29,8 +29,8 @@ def points(args: argparse.Namespace) -> Iterator[Cell]:
         records = _test_records(args, pair)[:_SCORED]
         predictions = mmda.Predictor(folder)([record.path for record in records])
         scores = score_counts(predictions, records, PAIRS[pair].radius, resamples=2).metrics
-        if "point_F1" in scores:
-            yield f"{row}, k = {k}", pair.removeprefix("count_"), scores["point_F1"]
+        if (f1 := scores.get("point_F1")) is not None:
+            yield f"{row}, k = {k}", pair.removeprefix("count_"), f1
 
 
 def _mosaic(images: Sequence[np.ndarray], side: int) -> np.ndarray:

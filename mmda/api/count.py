@@ -1,5 +1,6 @@
 """``mmda.count``."""
 
+import math
 import os
 import sys
 from collections.abc import Mapping
@@ -15,8 +16,10 @@ from mmda.counting.density import DensityCounter, stored_facts
 from mmda.counting.labels import counted_classes
 from mmda.counting.sizing import recipe_for
 from mmda.data.annotations import Annotations, median_side
+from mmda.density.scale import Scale
 from mmda.deploy.loading import load_trained
 from mmda.deploy.predictor import check_zoom
+from mmda.deploy.trained import Trained
 from mmda.engine.checkpoints import read_weights
 from mmda.engine.ranks import first_rank_first
 from mmda.engine.workdir import WEIGHTS
@@ -53,7 +56,7 @@ def count(
     check_method(method, COUNTING_METHODS)
     _check_request(method, dict(source=source, labels=labels, target=target, model=model, zoom=zoom))
     request = TrainingOptions(**options)
-    start = _start_from(model, Path(request.work_dir)) if model else {}
+    start = _earlier_counter(model, Path(request.work_dir)) if model else None
     with first_rank_first():
         target = with_sampled_frames(target, request.root, request.work_dir)
     datasets = request.datasets(source, target, labels, val, new=labels or target)
@@ -80,20 +83,18 @@ def _check_request(method: str, given: Mapping[str, Any]) -> None:
     check_zoom(given["zoom"])
 
 
-def _start_from(model: str | os.PathLike, work_dir: Path) -> dict[str, Any]:
-    """The entries of the model's config that continue an earlier counter."""
+def _earlier_counter(model: str | os.PathLike, work_dir: Path) -> Trained:
     trained = load_trained(model)
     if not isinstance(trained.network, DensityCounter):
         kind = "a detector" if trained.task == "detect" else "a counter of another method, or of version 1"
         raise InputError(f"--model is {kind}. `count` can only continue a run of today's recommended method.")
-    weights = trained.files[-1].resolve()
-    if weights.is_relative_to(work_dir.resolve()):
+    if trained.files[-1].resolve().is_relative_to(work_dir.resolve()):
         raise InputError("--model is inside --work-dir, where this run would replace it. Choose a new --work-dir.")
-    return dict(backbone=dict(trained.model_cfg["backbone"], _delete_=True), checkpoint=str(weights), pretrained=None)
+    return trained
 
 
 def _density_settings(
-    read: Mapping[str, Annotations], start: dict[str, Any], zoom: float | None, on_gpu: bool
+    read: Mapping[str, Annotations], start: Trained | None, zoom: float | None, on_gpu: bool
 ) -> dict[str, Any]:
     labels = read["labels"]
     for role in read.keys() & {"source", "labels"}:
@@ -108,18 +109,17 @@ def _density_settings(
         print("With one labelled image there is no cross-validation, and so no error estimate.")
     is_run = dict(generated=not start, pretrain="source" in read, cross_validate=len(labels.records) > 1)
     stages: dict[str, Any] = {name: None for name, wanted in is_run.items() if not wanted}
+    settings: dict[str, Any] = dict(classes=classes, stages=stages)
     if start:
-        stages[next(name for name in (*is_run, "fine_tune") if name not in stages)] = dict(
-            model=dict(checkpoint=start["checkpoint"])
-        )
-    settings = dict(
-        classes=classes,
-        stages=stages,
-        model={key: value for key, value in start.items() if key != "checkpoint"},
-        target_canvases=dict(zoom=zoom) if zoom else {},
-    )
-    on_gpu_too = dict(num_workers=4, canvas_parts=20) if on_gpu else {}
-    return {key: value for key, value in settings.items() if value} | on_gpu_too
+        first = next(name for name in (*is_run, "fine_tune") if name not in stages)
+        stages[first] = dict(model=dict(checkpoint=str(start.files[-1].resolve())))
+        settings["model"] = dict(backbone=dict(start.model_cfg["backbone"], _delete_=True), pretrained=None)
+        # Images of the earlier run's size keep its scale, whatever kind of label they now have.
+        sizes = sorted((record.size for record in labels.records if record.size), key=math.prod)
+        zoom = zoom or Scale(**start.facts["scale"]).zoom_for(sizes[len(sizes) // 2])
+    if zoom:
+        settings["target_canvases"] = dict(zoom=zoom)
+    return settings | (dict(num_workers=4, canvas_parts=20) if on_gpu else {})
 
 
 def _print_calibration(work_dir: Path) -> dict[str, Any]:

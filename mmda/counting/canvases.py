@@ -32,7 +32,7 @@ DEFAULT_SIGMA = 4.0
 _MARGIN_CELLS = 3
 """Along a crop's cut edges, objects are only partly visible, so the loss leaves this many cells out."""
 _MOST_PIXELS = dict(counts=6e6, marks=200e6)
-_CACHE_BYTES = 2**30
+_CACHE_BYTES, _LARGE_BYTES = 2**30, 2**23
 # Each resampling filter leaves another sharpness. With only one, a network miscounts images that were not resampled.
 _FILTERS = (cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_LANCZOS4, cv2.INTER_LANCZOS4, cv2.INTER_NEAREST_EXACT)
 
@@ -85,7 +85,7 @@ def recoloured(pixels: np.ndarray, jitter: float, repaint: float, rng: np.random
         if rng.random() < 0.5:
             matrix, offset = -matrix, offset + 255
     saturation, contrast, brightness = np.exp(rng.uniform(-jitter, jitter, 3))
-    mean = np.mean(matrix @ cv2.mean(pixels)[:3] + offset)
+    mean = np.mean(matrix @ np.array(cv2.mean(pixels))[:3] + offset)
     mix = contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
     gains = brightness * np.exp(rng.uniform(-jitter, jitter, (3, 1)) / 5)
     return cv2.transform(pixels, gains * np.column_stack([mix @ matrix, mix @ offset + (1 - contrast) * mean]))
@@ -218,8 +218,12 @@ class CountCanvases(MarkedImages):
         parts: list[Part] = []
         # Whole images share their zoom and their turn, so that those of one size need no padding.
         factor, is_turned, room = self._factor(rng), rng.random() < 0.5, self.parts * self.side**2
+        is_reused = False
         for index in np.resize(rng.permutation(indices), 4 * self.parts).tolist():
-            pixels, image = self.zoomed_pixels(index), self.images[index]
+            if not is_reused:
+                pixels, image = self.zoomed_pixels(index), self.images[index]
+                # Decoding a large image costs more than a step, so one that the cache has no room for gives all crops.
+                is_reused = image["marks"] is not None and pixels.nbytes > _LARGE_BYTES and index not in self.cache
             if image["marks"] is None:
                 part = _whole(pixels.swapaxes(0, 1) if is_turned else pixels, image, factor, rng)
             else:

@@ -54,7 +54,7 @@ class DensityHead(nn.Module):
     @torch.no_grad()
     def multiply(self, factors: Tensor) -> None:
         """Scale each class's density. That is nearly exact, since softplus is nearly exp for values far below 1."""
-        self.bias += factors.log().view(-1, 1, 1).to(self.bias) / _LOGIT_GAIN
+        self.bias.add_(factors.log().view(-1, 1, 1).to(self.bias) / _LOGIT_GAIN)
 
 
 def _cropped(enlarged: Tensor, like: Tensor) -> Tensor:

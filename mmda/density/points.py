@@ -7,9 +7,9 @@ import numpy as np
 from mmda.data.tiles import Region
 
 
-def gaussian_weights(centres: np.ndarray, cells: int, sigma: float | np.ndarray) -> np.ndarray:
+def gaussian_weights(centres: np.ndarray, cells: int, sigma: float) -> np.ndarray:
     """``(N, cells)``: for each centre, a Gaussian over a row of cells that adds up to 1. All lengths are in cells."""
-    exponents = -np.square((np.arange(cells) + 0.5 - centres[:, None]) / np.reshape(sigma, (-1, 1))) / 2
+    exponents = -np.square((np.arange(cells) + 0.5 - centres[:, None]) / sigma) / 2
     weights = np.exp(np.maximum(exponents - exponents.max(1, keepdims=True), -40))
     return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
@@ -22,8 +22,8 @@ def candidate_points(density: np.ndarray, core: Region, sigma: float) -> np.ndar
     """
     x1, y1, x2, y2 = core
     wanted = math.ceil(1.1 * density[y1:y2, x1:x2].sum()) + 1
-    down, across = (gaussian_weights(np.arange(cells) + 0.5, cells, 0.7 * sigma) for cells in density.shape)
-    left, reach = down @ density @ across.T, math.ceil(4 * sigma)
+    down, across = (gaussian_weights(np.arange(cells) + 0.5, cells, sigma) for cells in density.shape)
+    left, reach = down @ density @ across.T, math.ceil(5 * sigma)
     found: list[tuple[float, float, float]] = []
     while len(found) < wanted:
         row, column = divmod(int(left.argmax()), left.shape[1])
@@ -33,7 +33,7 @@ def candidate_points(density: np.ndarray, core: Region, sigma: float) -> np.ndar
         top, side = max(row - reach, 0), max(column - reach, 0)
         patch = left[top : row + reach + 1, side : column + reach + 1]
         centres = np.array([[y - top], [x - side]])
-        patch -= np.outer(*(gaussian_weights(c, n, 1.4 * sigma) for c, n in zip(centres, patch.shape, strict=True)))
+        patch -= np.outer(*(gaussian_weights(c, n, 1.5 * sigma) for c, n in zip(centres, patch.shape, strict=True)))
     return np.array(found)
 
 

@@ -12,6 +12,7 @@ from mmda.density.familiarity import novelty, window_descriptors
 from mmda.density.tiling import Network
 
 _SIZE_TOLERANCE = 1.15
+_MOST_PIXEL_RATIO = 12
 _PROBE_SIDE = 384
 _MOST_REDUCTION, _LARGEST_FIELD = 8, 128e6
 _HANDICAP = 1.3
@@ -34,7 +35,12 @@ class Scale(NamedTuple):
 
     def zoom_for(self, size: tuple[int, int], pixel_size: float | None = None) -> float | None:
         """The zoom that follows from an image's metadata or size. ``None`` if it is unlike the training images."""
-        if pixel_size and self.pixel_size:
+        # A pixel size far from the training images' is more likely a placeholder, such as 72 dpi.
+        if (
+            pixel_size
+            and self.pixel_size
+            and 1 / _MOST_PIXEL_RATIO <= pixel_size / self.pixel_size <= _MOST_PIXEL_RATIO
+        ):
             return self.zoom * pixel_size / self.pixel_size
         side = math.sqrt(size[0] * size[1])
         if not self.sides[0] / _SIZE_TOLERANCE <= side <= self.sides[1] * _SIZE_TOLERANCE:

@@ -17,7 +17,7 @@ def count_pictures(
 ) -> Iterator[Prediction]:
     """One prediction for each picture, in order and in bounded memory.
 
-    Without a ``zoom``, each picture's is found, and named on the terminal if it is unlike the training images in size.
+    Without a ``zoom``, each picture's is found, and named on the terminal once for each unusual size and zoom.
     Raises `InputError` for a picture that looks familiar at two zooms which give different counts.
     """
     scale, noted = Scale(**facts["scale"]), set()
@@ -33,7 +33,7 @@ def count_pictures(
             )
         if not zoom and tally.zoom != scale.zoom_for(tally.size) and (size, tally.zoom) not in noted:
             noted.add((size, tally.zoom))
-            print(f"Note: counting {size} images such as {tally.path} at --zoom {tally.zoom:.3g}.", file=sys.stderr)
+            print(f"Note: counting {tally.path or 'an image'} ({size}) at --zoom {tally.zoom:.3g}.", file=sys.stderr)
         yield _prediction(estimate, facts)
 
 

@@ -118,6 +118,7 @@ def test_counts_tell_a_finer_image_from_a_wider_one():
     assert wider.zoom_for((600, 600)) == wider.zoom and finer.zoom_for((600, 600)) == pytest.approx(finer.zoom / 3)
     assert wider.zoom_for((900, 900)) is None
     assert scale_of([info(200, 20, pixel_size=0.5)]).zoom_for((900, 900), 0.25) == 0.5
+    assert scale_of([info(200, 20, pixel_size=0.5)]).zoom_for((200, 200), 352.8) == 1
 
 
 def dots_network(images):

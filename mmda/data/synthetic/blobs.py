@@ -40,7 +40,7 @@ def render_blobs(side: int, rng: np.random.Generator) -> tuple[np.ndarray, np.nd
 def _place(side: int, radius: float, rng: np.random.Generator) -> np.ndarray:
     """Centres as ``x + iy``. Some are drawn beside an earlier one, so that blobs touch and overlap."""
     cover, gap, reach = np.exp(rng.uniform(np.log(0.02), np.log(0.6))), rng.uniform(1.1, 1.9) * radius, 0.6 * radius
-    centres = np.empty(0, complex)
+    centres: np.ndarray = np.empty(0, complex)
     for _ in range(min(int(cover * side**2 / (np.pi * radius**2)) + 1, _MOST_BLOBS)):
         if len(centres) and rng.random() < 0.4:
             centre = centres[rng.integers(len(centres))] + complex(*rng.normal(0, 1.7 * radius, 2))
