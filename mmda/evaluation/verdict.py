@@ -48,8 +48,8 @@ def _of_final_model(survey: Survey) -> Iterator[Sign]:
     if survey.faint:
         yield Sign(
             "class",
-            f"In {survey.images} images it finds no {some_of(survey.faint, 8)}, or none with confidence. Such a class "
-            "is absent, rare or missed, and its boxes may all be false. If it is absent, leave it out with --classes.",
+            f"In {survey.images} images it has hardly a sure box of {some_of(survey.faint, 8)}. Such a class is "
+            "absent, rare or missed, and its boxes may all be false. If it is absent, leave it out with --classes.",
             is_grave=len(survey.faint) == len(survey.cuts),
         )
 

@@ -86,7 +86,7 @@ def _cross_validated(held_out: dict[str, Any], findings: Findings) -> float | No
     truth, predicted = np.array(held_out["truth"], float), np.array(held_out["predicted"], float)
     details = (
         f"Estimated from your {len(truth)} labelled images, each counted by a copy of the model that had not seen it. "
-        "For a firmer score, count 20 others and give them to `evaluate`."
+        "For a firmer score, count 20 others and give them to mmda evaluate."
     )
     findings.answers.append(Answer(_QUESTION, typical_error(np.abs(predicted - truth).mean(), truth.mean()), details))
     findings.sections.append(
@@ -136,9 +136,9 @@ def _gallery(
 def _trust_answer(found: Sequence[Prediction], evaluation: Evaluation | None) -> Answer:
     question = "How far can I trust one count?"
     if not found or not found[0].interval:
-        return Answer(question, "This model gives no interval.", "The default method of `count` does.")
+        return Answer(question, "This model gives no interval.", "The default method of mmda count does.")
     middle = sorted(found, key=lambda prediction: prediction.count or 0)[len(found) // 2]
-    details = "`predict --intervals` gives each image a range that should hold the truth 9 times in 10."
+    details = "mmda predict --intervals gives each image a range that should hold the truth 9 times in 10."
     if evaluation and (coverage := evaluation.metrics.get("coverage")) is not None:
         details += f" On the test images, {coverage:.0f}% did."
     return Answer(question, f"A typical one is {count_text(middle.count or 0, middle.interval)}.", details)
@@ -147,5 +147,5 @@ def _trust_answer(found: Sequence[Prediction], evaluation: Evaluation | None) ->
 def _label_answer(run: FinishedRun, found: Sequence[Prediction]) -> Answer:
     has_points = bool(found) and found[0].points is not None
     answer = "More images, by correcting its points." if has_points else "More images, by clicking on each object."
-    details = "Add them to `count` as --labels. Points teach it more than totals do. This picks ten varied images:"
+    details = "Add them to mmda count as --labels. Points teach it more than totals do. This picks ten varied images:"
     return Answer("What do I label next?", answer, details, parts.suggest_command(run))

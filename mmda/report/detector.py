@@ -72,16 +72,16 @@ def _cut_answer(survey: Survey, is_stored: bool) -> Answer:
     origin = f"Chosen from the scores in {survey.images} images"
     origin += f" and the labels of {survey.labelled_images}." if survey.labelled_images else ", without labels."
     use = (
-        "It is stored with the model, and `predict` draws, counts and writes labels by it."
+        "It is stored with the model, and mmda predict draws, counts and writes labels by it."
         if is_stored
-        else "Only `detect` stores cuts, so `predict` chooses this model's again from the images that it is given."
+        else "Only mmda detect stores cuts, so mmda predict chooses them again from the images that it is given."
     )
     trade = "A lower --min-score finds more objects, and more false boxes."
     return Answer("Which score do I cut at?", cuts_text(survey.cuts), f"{origin} {use} {trade}")
 
 
 def _label_answer(run: FinishedRun, survey: Survey) -> Answer:
-    details = "This writes ten with the model's boxes filled in. Correct them, and add them to `detect` as --labels."
+    details = "This writes ten with the model's boxes filled in. Correct them, and add them to mmda detect as --labels."
     if survey.faint and not run.is_smoke:
         details += " Add images of any class that it does not find."
     return Answer("What do I label next?", "The images that it is least sure of.", details, parts.suggest_command(run))
@@ -105,7 +105,11 @@ def _score(run: FinishedRun, test: Images, survey: Survey, findings: Findings) -
     )
     if tested:
         curves = [
-            _curves(title.capitalize(), {name: own[name] for name in tested[:_MOST_CURVES]}, evaluations[title])
+            _curves(
+                title.capitalize(),
+                {name: own[name] for name in own if name in tested[:_MOST_CURVES]},
+                evaluations[title],
+            )
             for title, own in rankings.items()
         ]
         text = "A lower cut moves along a curve to the right. The dot is at the class's cut."
@@ -181,5 +185,5 @@ def _unlabelled_sections(run: FinishedRun, survey: Survey) -> list[Section]:
 def _picture(scene: Scene, prediction: Prediction, classes: Sequence[str], title: str) -> Picture:
     pixels = scene.view(min(PICTURE_SIDE / max(scene.size), 1)).pixels
     boxes = len(prediction.confident())
-    caption = f"{', '.join(filter(None, [Path(scene.path).name, title]))}: {boxes} box(es)"
+    caption = f"{', '.join(filter(None, [Path(scene.path).name, title]))}: {boxes} box{'es' * (boxes != 1)}"
     return Picture.of(drawn(prediction, pixels, classes, captions=False), caption)

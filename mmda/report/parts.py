@@ -30,7 +30,7 @@ def score_sections(evaluations: dict[str, Evaluation], test: Images) -> list[Sec
     titles = {AFTER: "The model"} if len(evaluations) == 1 else {title: title.capitalize() for title in evaluations}
     text = f"On {final.images} test images. In brackets is the range that other such images would give 19 times in 20."
     if final.images < len(test.items):
-        text += f" `evaluate` scores all {len(test.items)}."
+        text += f" mmda evaluate scores all {len(test.items)}."
     table = metric_table({titles[title]: evaluation for title, evaluation in evaluations.items()})
     if len(final.classes) < 2:
         return [Section("Scores", text, table, notes=final.notes)]

@@ -138,7 +138,7 @@ def page_of(run, monkeypatch):
 def test_the_report_without_labels_names_an_absent_class(run, rule, tmp_path, monkeypatch, capsys):
     run.predictor, run.trained_on = rule(), write_squares(tmp_path, classes=[1])
     page = page_of(run, monkeypatch)
-    assert "finds no <red>" in page and "finds no <red>" in capsys.readouterr().err
+    assert "sure box of <red>" in page and "sure box of <red>" in capsys.readouterr().err
     assert all(part in page for part in ("What adapting changed", "least sure of", "The choice of teacher", "suggest"))
 
 
