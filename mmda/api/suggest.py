@@ -72,7 +72,8 @@ def write_suggestions(
 
     writer_for(items, has_points=bool(predictor))
     predictions = _predictions(predictor, items)
-    shortlist, weights = np.arange(len(items)), 1.0 + np.array([one.is_unfamiliar for one in predictions])
+    shortlist: np.ndarray = np.arange(len(items))
+    weights = 1.0 + np.array([prediction.is_unfamiliar for prediction in predictions])
     if is_detector:
         weights = doubts(predictions) + 1e-9
         shortlist = np.sort(np.argsort(-weights, kind="stable")[: _SHORTLIST * k])

@@ -35,7 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     predicting.check_paths(args.model, [*args.images, args.checkpoint])
     output = Output.of(args.out, args.format)
-    Destinations("predict", args.overwrite).check(*filter(None, [not output.is_folder and output.path, args.points]))
+    files = [path for path in (None if output.is_folder else output.path, args.points) if path]
+    Destinations("predict", args.overwrite).check(*files)
 
     from mmda.api.predict import write_predictions
     from mmda.deploy.predictor import Predictor

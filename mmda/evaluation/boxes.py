@@ -75,8 +75,9 @@ def score_boxes(predictions: Sequence[Prediction], truth: Truth, resamples: int 
         precisions = {name: ranking.average_precisions(weights) for name, ranking in rankings.items()}
         defined = [row for row in precisions.values() if not np.isnan(row[0])] or list(precisions.values())
         sums = {name: weights @ tally for name, tally in tallies.items()}
-        rows = [(None, np.mean(defined, 0), sum(sums.values())), *((n, precisions[n], sums[n]) for n in rankings)]
-        return {(name, key): value for name, *parts in rows for key, value in _metrics(*parts).items()}
+        scores: dict[str | None, dict[str, float]] = {name: _metrics(precisions[name], sums[name]) for name in sums}
+        scores[None] = _metrics(np.mean(defined, 0), np.sum(list(sums.values()), 0))
+        return {(name, key): value for name, own in scores.items() for key, value in own.items()}
 
     affordable = _RESAMPLED_BOXES // (1 + sum(len(ranking.scores) for ranking in rankings.values()))
     values, intervals = bootstrap(measure, len(predictions), min(resamples, max(affordable, _FEWEST_RESAMPLES)))

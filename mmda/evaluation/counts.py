@@ -73,7 +73,7 @@ def _metrics(columns: np.ndarray, weights: np.ndarray) -> dict[str, float]:
 
 
 def _class_counts(record: Record) -> dict[str, float]:
-    marked = Counter(found.name for found in (*record.points, *(box for box in record.boxes if not box.ignore)))
+    marked = Counter([point.name for point in record.points] + [box.name for box in record.boxes if not box.ignore])
     return {name.casefold(): count for name, count in (record.class_counts or marked).items()}
 
 

@@ -1,6 +1,5 @@
 """How unsure a model is of each image."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,9 +18,7 @@ def doubts(predictions: Sequence[Prediction]) -> np.ndarray:
         widths = np.array([p.interval[1] - p.interval[0] if p.interval else 0 for p in predictions], float)
         return widths / max(widths.max(), 1e-9) + [prediction.is_unfamiliar for prediction in predictions]
     errors = list(map(_expected_errors, predictions))
-    totals: dict[str, float] = Counter()
-    for image in errors:
-        totals.update(image)
+    totals = {name: sum(image.get(name, 0) for image in errors) for name in set().union(*errors)}
     return np.array([sum(own / max(totals[name], 1) for name, own in image.items()) for image in errors])
 
 

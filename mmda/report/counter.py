@@ -61,8 +61,7 @@ def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Pre
     items, records, _ = parts.scored_images(test)
     models = {title: model for title, model in {BEFORE: run.unadapted, AFTER: run.predictor}.items() if model}
     found = {title: list(model.stream(items)) for title, model in models.items()}
-    radius = run.predictor.facts.get("object_radius")
-    evaluations = {title: score_counts(own, records, radius, parts.resamples(run)) for title, own in found.items()}
+    evaluations = {title: score_counts(own, records, None, parts.resamples(run)) for title, own in found.items()}
     final = evaluations[AFTER]
     error = with_interval(final.metrics, final.intervals, "MAE")
     details = f"The mean absolute error {AFTER} is {error}, on {final.images} test images."
@@ -85,8 +84,8 @@ def _cross_validated(held_out: dict[str, Any], findings: Findings) -> float | No
     """Adds the errors on the labelled images, and returns the share of their variance that the model explains."""
     truth, predicted = np.array(held_out["truth"], float), np.array(held_out["predicted"], float)
     details = (
-        f"Estimated from your {len(truth)} labelled images, each counted by a copy of the model that had not seen it. "
-        "For a firmer score, count 20 others and give them to mmda evaluate."
+        f"Estimated on your {len(truth)} labelled images, by copies of the model that each learnt from half of them, "
+        "so it errs on the high side. For a firmer score, count 20 others and give them to mmda evaluate."
     )
     findings.answers.append(Answer(_QUESTION, typical_error(np.abs(predicted - truth).mean(), truth.mean()), details))
     findings.sections.append(

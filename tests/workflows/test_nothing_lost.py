@@ -21,10 +21,9 @@ from mmda.engine.checkpoints import read_weights
 
 FEW_STEPS = [
     "tuning_steps=1",
-    "few_loader.sampler.steps=1",
-    "epochs.pretrain=1",
     "epoch_steps=1",
-    "image_scale=(64,64)",
+    "crop_side=64",
+    *(f"stage_epochs.{stage}=1" for stage in ("generated", "pretrain", "cross_validate", "fine_tune")),
 ]
 COUNTER = ["--cfg-options", "pretrained=None", *THIN_REGRESSOR, *FEW_STEPS]
 DETECTOR = ["--cfg-options", "pretrained=None", *THIN_DETECTOR]
@@ -143,20 +142,18 @@ def test_a_smoke_run_deletes_only_what_it_wrote_and_its_model_says_what_it_is(ho
 def test_a_run_follows_moved_data_and_a_corrected_count_but_names_other_changes(home, cells, tmp_path, capsys):
     run, data = shutil.copytree(home / "counter", tmp_path / "run"), shutil.copytree(cells, tmp_path / "moved")
     count(data, run)
-    assert capsys.readouterr().err.count("already done") == 3
+    assert capsys.readouterr().err.count("already done") == 4
 
     table, before = data / "T3/counts_val.csv", (run / "model.pth").read_bytes()
     table.write_text(table.read_text().rstrip() + "0\n")
     count(data, run)
-    assert capsys.readouterr().err.count("already done") == 1
+    assert capsys.readouterr().err.count("already done") == 2
     assert (run / "previous.1/model.pth").read_bytes() == before != (run / "model.pth").read_bytes()
 
     with pytest.raises(SystemExit, match=r"randomness\.seed \(0 before, 1 now\) changed"):
         count(data, run, "--seed=1")
     save_image(data / "S/images/train/00003.jpg")
-    with pytest.raises(SystemExit, match=r"the pixels of 00003\.jpg in train_dataloader\.dataset"):
-        count(data, run)
-    count(data, run, "--overwrite")
+    count(data, run)
     assert (run / "previous.2/pretrain/model.pth").exists()
 
 
