@@ -8,11 +8,12 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
+import counting_checks
 import counting_tables
 import detection_tables
 from experiments import Cell
 
-TABLES = detection_tables.TABLES | counting_tables.TABLES
+TABLES = detection_tables.TABLES | counting_tables.TABLES | counting_checks.TABLES
 
 
 def markdown(cells: list[Cell]) -> str:

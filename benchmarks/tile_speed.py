@@ -110,12 +110,10 @@ def crowd(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
         ]
         (like := folder / "like.json").write_text(json.dumps(dict(categories=[dict(id=1, name="object")])))
         labels = str(write_dataset([(pixels, boxes)] * 4, like, folder / str(count)))
-        options = {"datasets.source.path": labels, "datasets.target": None, "datasets.test": None, "pretrained": None}
-        options |= dict(image_scale=(1024, 1024), work_dir=str(folder))
-        cfg = plan_stages(read_config(CONFIG_DIR / "source_only/source-only_faster-rcnn_r18_clear2fog.py", options))[
-            0
-        ].cfg
-        results[str(count)] = _step_seconds(cfg)
+        data = {"datasets.source.path": labels, "datasets.target": None, "datasets.test": None}
+        options = dict(data, pretrained=None, image_scale=(1024, 1024), work_dir=str(folder))
+        cfg = read_config(CONFIG_DIR / "source_only/source-only_faster-rcnn_r18_clear2fog.py", options)
+        results[str(count)] = _step_seconds(plan_stages(cfg)[0].cfg)
     return results
 
 

@@ -152,7 +152,7 @@ def bdd(root, objects, split="train"):
 
 def real_pairs(root):
     nuclei = ("nuclei/stained", "nuclei/fluorescence", "nuclei/simulated")
-    for domain in ("blood/pbc", "blood/bccd", "blood/raabin", *nuclei):
+    for domain in ("blood/pbc", "blood/bccd", "blood/raabin", "trees/coast", "trees/desert", *nuclei):
         for split in ("train", "test"):
             objects = {f"{i}.jpg": [("cell", 4, 8, 40, 50)] for i in range(6)}
             coco(root / domain, objects, f"{split}.json", f"images/{split}")

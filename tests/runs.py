@@ -55,6 +55,15 @@ METHODS = {
         "cells",
         [
             *COUNTING,
+            "tuning_steps=4",
+            "crop_side=64",
+            *(f"stage_epochs.{stage}=2" for stage in ("generated", "pretrain", "cross_validate", "fine_tune")),
+        ],
+    ),
+    "local_sum": (
+        "cells",
+        [
+            *COUNTING,
             "tuning_steps=2",
             "few_loader.batch_size=2",
             "few_loader.sampler.batch_size=2",

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from mmda.deploy.trained import Trained
 from mmda.engine.ranks import first_rank_first
 from mmda.engine.workdir import check_recipe
 from mmda.errors import InputError
+from mmda.evaluation.survey import describe_detector
 from mmda.files import Paths
 
 
@@ -94,7 +96,8 @@ def detect(
         plan.label_target(pseudo_labels)
     plan.choose_public_detector(public_detector)
     bases, settings = plan.recipe()
-    return run_recipe(bases, settings, request, describe=[plan.describe], revise=plan.after_burn_in)
+    describe = plan.describe, partial(describe_detector, device=request.device)
+    return run_recipe(bases, settings, request, describe=describe, revise=plan.after_burn_in)
 
 
 def _classes(

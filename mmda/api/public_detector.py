@@ -141,7 +141,8 @@ class PublicDetector:
             for found, boxes in zip(predictions, others, strict=True):
                 ours = [(*d.box, 1, 0) for d in found.detections or () if d.name == name and d.score >= CUT]
                 theirs = [(*box[1:5], 1, 0) for box in boxes if box.name.casefold() == name.casefold()]
-                matched += (overlaps(np.reshape(ours, (-1, 6)), np.reshape(theirs, (-1, 6)))[0] >= 0.5).any(1).tolist()
+                ious, _ = overlaps(np.reshape(ours, (-1, 6)), np.reshape(theirs, (-1, 6)))
+                matched += [bool((row >= 0.5).any()) for row in ious]
             if sum(matched) >= max(_FEWEST_BOXES, _LEAST_AGREEMENT * len(matched)):
                 agreeing.add(name)
         return agreeing

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from mmengine.dataset import Compose
 
-from mmda.data.annotations import Record
+from mmda.data.annotations import Box, Record
 from mmda.data.images import ImageReader
 from mmda.data.images.pictures import Picture, zoomed_size
 from mmda.data.tiles import Region, Zooms, cut_tiles, fitting_zoom
@@ -88,9 +88,7 @@ def tiled_records(records: Sequence[Record], zoom: float, side: int) -> list[Rec
     for record in (record for record in records if record.size):
         boxes = np.reshape([box[1:5] for box in record.boxes], (-1, 4))
         for (x1, y1, x2, y2), rows, inside in _windows(record.size or (0, 0), zoom, (side, side), boxes):
-            moved = [
-                type(record.boxes[row])(record.boxes[row].name, *box) for row, box in zip(rows, inside, strict=True)
-            ]
+            moved = [Box.around(record.boxes[r].name, (box[:2], box[2:])) for r, box in zip(rows, inside, strict=True)]
             tiles += [replace(record, size=(x2 - x1, y2 - y1), boxes=moved)] * bool(moved)
     return tiles
 

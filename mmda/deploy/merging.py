@@ -41,10 +41,8 @@ def _near_core(tile: Tile, found: np.ndarray) -> np.ndarray:
 
 
 def _is_cut_off(tile: Tile, found: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    is_inner = np.not_equal(tile.window, (0, 0, *size))
-    return (
-        is_inner & (np.abs(found[:, :4] - tile.window) < _EDGE_PIXELS + _EDGE_SHARE * np.tile(sides(found), 2))
-    ).any(1)
+    is_near = np.abs(found[:, :4] - tile.window) < _EDGE_PIXELS + _EDGE_SHARE * np.tile(sides(found), 2)
+    return np.asarray((is_near & np.not_equal(tile.window, (0, 0, *size))).any(1))
 
 
 def _reaches(found: np.ndarray, window: np.ndarray) -> np.ndarray:

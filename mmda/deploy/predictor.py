@@ -15,7 +15,7 @@ from mmda.data.images.video import is_video
 from mmda.deploy.cuts import stored_cuts
 from mmda.deploy.description import Description
 from mmda.deploy.detections import ScaledDetector
-from mmda.deploy.inputs import Inputs, find_images, items_of  # noqa: F401
+from mmda.deploy.inputs import Inputs, items_of
 from mmda.deploy.onnx_network import OnnxNetwork
 from mmda.deploy.prediction import Detection, Prediction
 from mmda.errors import InputError
@@ -147,8 +147,8 @@ def check_zoom(zoom: float | None) -> None:
 def _opened(
     run: str | os.PathLike | Description, weights: str | os.PathLike | None, device: str | None, batch_size: int
 ) -> tuple[Any, Description]:
-    is_folder = not isinstance(run, Description) and not weights
-    if is_folder and (onnx := OnnxNetwork.of_export(Path(os.fspath(run)).expanduser(), device)):
+    folder = None if isinstance(run, Description) or weights else Path(run).expanduser()
+    if folder and (onnx := OnnxNetwork.of_export(folder, device)):
         onnx.description.warn_if_smoke(run)
         return onnx, onnx.description
 

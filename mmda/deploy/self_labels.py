@@ -99,11 +99,11 @@ def _two_views(
             found = moved(network.unscaled([rgb])[0], np.divide(picture.size, rgb.shape[1::-1]))
         else:  # Models such as SSD and RT-DETR take only their own size.
             (found,) = detector.at([view], [None])
-        found = torch.from_numpy(found[np.isin(found[:, LABEL], list(predictor.names))]).float()
-        boxes = clip(found[:, :4], torch.tensor(picture.size))
+        rows = torch.from_numpy(found[np.isin(found[:, LABEL], list(predictor.names))]).float()
+        boxes = clip(rows[:, :4], torch.tensor(picture.size))
         has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
         boxes = mirrored(boxes, picture.size[0]) if is_mirrored else boxes
-        views.append((boxes[has_area], found[has_area, SCORE], found[has_area, LABEL].long()))
+        views.append((boxes[has_area], rows[has_area, SCORE], rows[has_area, LABEL].long()))
     return views
 
 

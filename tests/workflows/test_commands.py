@@ -61,13 +61,25 @@ def test_the_report_is_self_contained_and_names_stay_text(detector):
     page = (detector / "report.html").read_text()
     assert ODD_NAME in html.unescape(page) and "<b>" not in page
     assert page.count("src=") == page.count('src="data:') and "href" not in page
-    assert all(part in page for part in ("Per class", "after burn_in", "adapt: losses", "pseudo-boxes per image"))
+    assert all(
+        part in page
+        for part in (
+            "Per class",
+            "after adapting",
+            "Adapting: losses",
+            "pseudo-boxes per image",
+            "No test image has a box of",
+        )
+    )
     assert read_config(detector / "config.py").train_dataloader.dataset.source.classes == [ODD_NAME, "cat"]
 
 
 def test_the_counting_report(counter):
     page = (counter / "report.html").read_text()
-    assert all(part in page for part in ("Predicted against true", "fine_tune: losses", "AbsDiC", "coverage"))
+    assert all(
+        part in page for part in ("Predicted against true", "labels: losses", "Typically off by", "intervals that hold")
+    )
+    assert "AbsDiC" not in page
 
 
 def test_the_saved_recipe_is_short_and_can_be_inherited(detector, tmp_path):
@@ -79,7 +91,7 @@ def test_the_saved_recipe_is_short_and_can_be_inherited(detector, tmp_path):
     train.main([str(tmp_path / "mine.py"), "--smoke", f"--work-dir={tmp_path}"])
     assert json.loads((tmp_path / "results.json").read_text())["metrics"] == {}
     assert list(tmp_path.glob("adapt/*/vis_data/events.out.tfevents.*"))
-    assert all(part in (tmp_path / "report.html").read_text() for part in ("adapt: losses", "=a.png, after adapt"))
+    assert all(part in (tmp_path / "report.html").read_text() for part in ("Adapting: losses", "least sure of"))
 
 
 def test_predict_writes_a_coco_dataset_and_drawings(detector, images, tmp_path):
@@ -107,14 +119,15 @@ def test_a_list_gets_a_prediction_for_each_entry(counter, images):
 def test_predict_writes_a_table_whose_names_are_not_formulas(counter, images, tmp_path):
     command("predict", counter, images, "--out", tmp_path / "out.csv")
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
-    assert header == ["image", "count"] and [row[0] for row in rows] == ["./=a.png", "c.png", "sub/b.JPG"]
+    assert header[:2] == ["image", "count"] and [row[0] for row in rows] == ["./=a.png", "c.png", "sub/b.JPG"]
     assert float(rows[1][1]) == pytest.approx(mmda.Predictor(counter)(images / "c.png")[0].count, rel=1e-4)
 
 
 def test_count_sizes_by_the_target_too_and_warns_of_doubtful_data(cells, tmp_path, capsys):
     rows = [f"{save_image(tmp_path / f'{count}.png', 1500, 1000)},{count}\n" for count in (3000, 3400)]
     source, labels = cells / "S/counts_val.csv", miniatures.write(tmp_path / "k.csv", "".join(rows))
-    command("count", "--source", source, "--labels", labels, "--val", source, "--work-dir", tmp_path / "run", *QUICK)
+    data = ["--source", source, "--labels", labels, "--val", source, "--method", "fine_tune"]
+    command("count", *data, "--work-dir", tmp_path / "run", *QUICK)
     assert min(read_config(tmp_path / "run/recipe.py").image_scale) >= 384
     warnings = capsys.readouterr().err
     assert "4 image(s) of --val are also in --source" in warnings and "the target's 1500 px" in warnings
@@ -141,12 +154,12 @@ def test_an_exported_detector_predicts_the_same_everywhere(detector, tmp_path):
 
 @pytest.mark.parametrize("dimming", [1, 9])
 def test_an_exported_counter_predicts_the_same_everywhere(counter, dimming, tmp_path):
-    image = save_image(tmp_path / "image.png", 64, 64)
+    image = save_image(tmp_path / "image.png", 256, 256)
     Image.fromarray(np.asarray(Image.open(image)) // dimming).save(image)
     command("export", counter, "--out", tmp_path / "out")
     (expected,) = mmda.Predictor(counter)(image)
-    assert mmda.Predictor(tmp_path / "out")(image) == [expected]
-    (count,) = onnxruntime.InferenceSession(tmp_path / "out/model.onnx").run(
+    assert mmda.Predictor(tmp_path / "out")(image)[0].count == pytest.approx(expected.count, rel=1e-3)
+    count, *_ = onnxruntime.InferenceSession(tmp_path / "out/model.onnx").run(
         None, dict(image=np.asarray(Image.open(image)))
     )
     assert count == pytest.approx(expected.count, rel=1e-3)

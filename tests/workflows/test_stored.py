@@ -64,7 +64,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 VERSION_1_FINGERPRINTS = {
     "cctf/faster-rcnn_r18_clear2fog.py": "197c683d9526d228671bbac264a90d60b3657cd03960f370f286388b004aa96b",
-    "recommended/recommended_r18_cells_s2t3.py": "7311a14e42205b40284fb7ae586730cbebe193a791ac96c6e5067a3b2fe1684a",
+    "local_sum/local-sum_r18_cells_s2t3.py": "7311a14e42205b40284fb7ae586730cbebe193a791ac96c6e5067a3b2fe1684a",
     "label_gap/r18_cells_s2t3.py": "34219d3d0cc92cdfee69696e2b5d9f3dbb0d4f21556ff96550fe659a5b677118",
 }  # fmt: skip
 

@@ -66,13 +66,13 @@ class Picture:
             pixels[y1:y2, x1:x2] = self._resampled((left + x1, top + y1, left + x2, top + y2), zoom)
         return pixels
 
-    def _resampled(self, region: Region, zoom: float) -> Image.Image:
+    def _resampled(self, region: Region, zoom: float) -> np.ndarray:
         exact = np.reshape(region, (2, 2)) * self.size / self.size_at(zoom)
         reach = _FILTER_REACH * max(1 / zoom, 1)
         x1, y1, x2, y2 = np.clip(exact + np.array([[-reach], [reach + 1]]), 0, self.size).astype(int).ravel().tolist()
         method = Image.Resampling.BICUBIC if zoom < 1 else Image.Resampling.BILINEAR
         size, box = (region[2] - region[0], region[3] - region[1]), tuple((exact - (x1, y1)).ravel().tolist())
-        return Image.fromarray(self.decode((x1, y1, x2, y2))).resize(size, method, box)
+        return np.asarray(Image.fromarray(self.decode((x1, y1, x2, y2))).resize(size, method, box))
 
 
 def zoomed_size(size: tuple[int, int], zoom: float) -> tuple[int, int]:
