@@ -118,7 +118,13 @@ def count(setting: Setting) -> Figures:
     cells, folder = setting.root / "cells", setting.root / "count"
     data = ["--source", cells / "S/counts_train.csv", "--labels", cells / "T3/counts_train.csv"]
     data += ["--val", cells / "T3/counts_test.csv", *(["--smoke"] if setting.is_rehearsal else [])]
-    command("count", *data, "--work-dir", folder, *setting.options({"epochs.pretrain": 5}, {}))
+    command(
+        "count",
+        *data,
+        "--work-dir",
+        folder,
+        *setting.options({"stage_epochs.generated": 10, "stage_epochs.pretrain": 3}, {}),
+    )
     return trained(folder)
 
 

@@ -35,13 +35,15 @@ WITHOUT: dict[str, Callable[[], AbstractContextManager]] = dict(
 
 
 def configs(root: Path) -> dict[str, dict[str, Any]]:
-    """One step of the default detector's adaptation, of the ResNet's, and of the default counter's pretraining."""
+    """One step of the default detector's adaptation, of the ResNet's, and of the default counter's first stage."""
     laptop, one_step = WORKLOADS["laptop"], {"train_cfg.max_iters": 1, "selection": None}
     write_images(root, laptop, 8)
     for domain in ("S", "T3"):
         write_cells(root, domain, images=40)
     counter = dict(data_root=str(root), work_dir=str(root), pretrained=None, k=8, epoch_steps=1)
-    counting = read_config(CONFIG_DIR / "recommended/recommended_r18_cells_s2t3.py", counter | {"epochs.pretrain": 1})
+    counting = read_config(
+        CONFIG_DIR / "recommended/recommended_r18_cells_s2t3.py", counter | {"stage_epochs.generated": 1}
+    )
     return dict(
         dinov2=mmda_config(root, laptop._replace(detector="r18-dinov2-s"), "bounded_teacher", one_step),
         resnet=mmda_config(root, laptop, "mean_teacher", one_step),

@@ -126,7 +126,7 @@ def run_recipe(
             for measure in describe:
                 _store_facts(recipe.with_name(WEIGHTS), measure(recipe.parent))
             print(summary(results))
-            print(f"Report: {write_report(recipe.parent, options.overwrite)}")
+            print(f"Report: {write_report(recipe.parent, options.overwrite, options.device)}")
     return Run(recipe.parent)
 
 

@@ -35,4 +35,4 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         StagedRunner(cfg).train()
         if is_main_process():
-            print(f"Report: {write_report(Path(cfg.work_dir), args.overwrite)}")
+            print(f"Report: {write_report(Path(cfg.work_dir), args.overwrite, cfg.get('device'))}")

@@ -161,11 +161,13 @@ class StagedRunner:
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-            raise InputError(
-                f"The stage {stage.name} ran out of memory on {self.device}. Run the same command with --resume "
-                f"--cfg-options micro_batches={2 * self.micro_batches[stage.name]}, which sends each batch through in "
-                "smaller pieces and keeps the work so far."
-            ) from error
+            advice, parts = "Free some, and run the same command with --resume.", self.micro_batches[stage.name]
+            if parts < stage.cfg["train_dataloader"].get("batch_size", 1):
+                advice = (
+                    f"Run the same command with --resume --cfg-options micro_batches={2 * parts}, which sends each "
+                    "batch through in smaller pieces and keeps the work so far."
+                )
+            raise InputError(f"The stage {stage.name} ran out of memory on {self.device}. {advice}") from error
         release_memory()
 
     def _is_done(self, stage: Stage, record: dict[str, Any]) -> bool:
@@ -179,12 +181,11 @@ class StagedRunner:
     def _fitting_micro_batches(self) -> dict[str, int]:
         """Return each stage's ``micro_batches``: the config's, or more if an accelerator's memory demands it."""
         records = {stage.name: _shared_record(stage) for stage in self.stages}
-        # A resumed stage keeps its number, on which batch norm and the statistics of pseudo-labels depend.
-        parts = {
-            stage.name: records[stage.name].get("micro_batches", 1) if checkpoints_in(stage.folder) else 1
-            for stage in self.stages
-        }
-        parts |= {s.name: s.cfg["micro_batches"] for s in self.stages if s.cfg.get("micro_batches", 1) != 1}
+        parts = {}
+        for stage in self.stages:
+            # A resumed stage keeps its number, on which batch norm and the statistics of pseudo-labels depend.
+            before = records[stage.name].get("micro_batches", 1) if checkpoints_in(stage.folder) else 1
+            parts[stage.name] = stage.cfg.get("micro_batches", max(before, 1))
         pending = [stage for stage in self.stages if not self._is_done(stage, records[stage.name])]
         if self.device.type == "cpu" or not pending:
             return parts

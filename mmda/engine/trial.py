@@ -57,8 +57,7 @@ def choose_micro_batches(
             if None in (of_ranks := all_gather_object(own)):
                 raise InputError(
                     f"The stage {stage.name} does not fit in the memory of {device}, even with each batch in "
-                    f"{choices[-1]} piece(s). Free the device, train on smaller images with "
-                    '--cfg-options "image_scale=(W,H)", or add --device cpu.'
+                    f"{choices[-1]} piece(s). Free the device, train on smaller images, or add --device cpu."
                 )
             chosen[stage.name], weights = max(of_ranks), result
             if chosen[stage.name] > choices[0] and is_main_process():

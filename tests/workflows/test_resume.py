@@ -16,11 +16,7 @@ from mmda.engine.divergence import DivergenceHook
 from mmda.engine.workdir import claimed
 from mmda.files import write_bytes
 
-LARGE_ENOUGH_FOR_WINOGRAD = [
-    "regressor.backbone.base_channels=64",
-    "regressor.head.in_channels=256",
-    "image_scale=(192,192)",
-]
+LARGE_ENOUGH_FOR_WINOGRAD = ["regressor.backbone.base_channels=64"]
 
 
 @pytest.mark.parametrize("method", ["recommended", "label_gap", "count_recommended"])
@@ -65,14 +61,14 @@ def signalled(argv, stage, iteration, name):
     [
         ("cctf", "adapt", 3, "SIGINT"),
         ("label_gap", "adapt", 7, "SIGTERM"),
-        ("count_recommended", "rehearse", 8, "SIGTERM"),
+        ("count_recommended", "cross_validate", 8, "SIGTERM"),
     ],
 )
 def test_a_signal_saves_first_even_within_an_epoch(method, stage, iteration, name, request, tmp_path):
     size = LARGE_ENOUGH_FOR_WINOGRAD if method == "count_recommended" else []
     argv = arguments(method, request, tmp_path / "run", "num_workers=1", *size)
     assert finish(start(signalled, argv, stage, iteration, name)) == 128 + signal.Signals[name]
-    assert (tmp_path / "run" / stage / ("model.pth" if stage == "rehearse" else f"iter_{iteration}.pth")).exists()
+    assert (tmp_path / "run" / stage / ("model.pth" if stage == "cross_validate" else f"iter_{iteration}.pth")).exists()
     assert finish(start(train.main, argv)) == 0
     assert_same_outcome(tmp_path / "run", uninterrupted(method, request, tmp_path / "whole", *size))
 
