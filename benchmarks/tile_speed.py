@@ -57,17 +57,13 @@ def beside_sahi(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
     files = dict(model_path=str(folder / "export/model.pth"), config_path=str(config))
     model = MmdetDetectionModel(**files, device="cpu", confidence_threshold=0.05, image_size=max(width, height))
 
-    def with_sahi(merging: dict[str, Any], path: Path) -> Prediction:
-        found = get_sliced_prediction(str(path), model, **slices, **overlaps, **merging, verbose=0)
-        boxes = [
-            Detection(o.category.name, o.score.value, tuple(o.bbox.to_xyxy())) for o in found.object_prediction_list
-        ]
+    def with_sahi(path: Path) -> Prediction:
+        found = get_sliced_prediction(str(path), model, **slices, **overlaps, verbose=0).object_prediction_list
+        boxes = [Detection(box.category.name, box.score.value, tuple(box.bbox.to_xyxy())) for box in found]
         return Prediction(str(path), mosaic[0].size, boxes)
 
-    image, nms = folder / "images/0.png", dict(postprocess_type="NMS", postprocess_match_metric="IOU")
-    runs = dict(
-        mmda=lambda: predictor(image)[0], sahi=lambda: with_sahi({}, image), sahi_nms=lambda: with_sahi(nms, image)
-    )
+    image = folder / "images/0.png"
+    runs = dict(mmda=lambda: predictor(image)[0], sahi=lambda: with_sahi(image))
     results: dict[str, Any] = dict(tiles=len(tiles))
     for name, run in runs.items():
         seconds, prediction = timed(run)

@@ -152,8 +152,8 @@ class DetectionPlan:
         teacher, changes = Predictor(trained, device=self.device), {}
         self.scaling.find_zooms(teacher, self.work_dir, burn_in.fingerprint)
         zooms = Zooms([*self.scaling.new_zooms, *self.scaling.source_zooms])
-        fields = public_detector.GPU_FIELDS if self.request.on_gpu else public_detector.CPU_FIELDS
-        fields = min(fields, (self.budget or math.inf) * fields / _USUAL_MINUTES)
+        most = public_detector.GPU_FIELDS if self.request.on_gpu else public_detector.CPU_FIELDS
+        fields = most * min((self.budget or math.inf) / _USUAL_MINUTES, 1)
         public = PublicDetector(self.public, trained.classes, self.device, zooms, fields) if self.public else None
         if public and public.may_help and self.labelled:
             teacher.facts, data = ObjectScale(zooms).as_facts(), (self.read[self.labelled], self.read["target"])

@@ -46,7 +46,7 @@ def _is_cut_off(tile: Tile, found: np.ndarray, size: tuple[int, int]) -> np.ndar
 
 
 def _reaches(found: np.ndarray, window: np.ndarray) -> np.ndarray:
-    return ((found[:, :2] < window[2:]) & (found[:, 2:4] > window[:2])).all(1)
+    return np.asarray(((found[:, :2] < window[2:]) & (found[:, 2:4] > window[:2])).all(1))
 
 
 def _is_beaten(

@@ -30,12 +30,12 @@ DETECTOR = dict(
 # For each task: the recipe, its last stage and what makes it tiny.
 RUNS = dict(
     detect=(
-        "recommended_faster-rcnn_r18_clear2fog.py",
+        "recommended/recommended_faster-rcnn_r18_clear2fog.py",
         "adapt",
         f"detector = {DETECTOR}\ntrain_cfg = dict(max_iters=4)\nstages = dict(burn_in=None)\n",
     ),
     count=(
-        "recommended_r18_cells_s2t3.py",
+        "local_sum/local-sum_r18_cells_s2t3.py",
         "fine_tune",
         f"regressor = dict(backbone={TINY}, head=dict(in_channels=2))\nmodel = dict(head=dict(widths=(4,)))\nk = 4\n"
         "image_scale = (64, 64)\nstages = dict(pretrain=None, fine_tune=dict(train_cfg=dict(max_epochs=1)))\n",
@@ -60,7 +60,7 @@ def numbers(prediction):
 def store(task, root, out):
     recipe, stage, changes = RUNS[task]
     saving = "default_hooks = dict(checkpoint=dict(by_epoch=False, interval=3, max_keep_ckpts=1))\npretrained = None\n"
-    (root / "tiny.py").write_text(f"_base_ = {str(CONFIG_DIR / 'recommended' / recipe)!r}\n{changes}{saving}")
+    (root / "tiny.py").write_text(f"_base_ = {str(CONFIG_DIR / recipe)!r}\n{changes}{saving}")
     train.main([str(root / "tiny.py"), f"--data-root={root}", f"--work-dir={root / task}"])
     main(["export", str(root / task), f"--out={out / 'export'}", "--no-onnx"])
     (out / "run").mkdir()
