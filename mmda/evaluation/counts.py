@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial import KDTree
 
 from mmda.data.annotations import Record
 from mmda.deploy.prediction import ClassCount, Prediction
@@ -90,9 +92,15 @@ def _point_tallies(
             for _, x1, y1, x2, y2, ignore, _ in record.boxes
             if not ignore
         ]
-        x, y, reach = np.array(objects, float).reshape(-1, 3).T
-        found = np.array([point[1:] for point in prediction.points or ()]).reshape(-1, 2)
-        is_near = np.hypot(found[:, :1] - x, found[:, 1:] - y) <= reach
-        right = is_near[linear_sum_assignment(is_near, maximize=True)].sum()
+        found = [point[1:] for point in prediction.points or ()]
+        right = _most_pairs(np.array(found, float), np.array(objects, float)) if found and objects else 0
         tallies.append((right, len(found) - right, len(objects) - right))
     return np.array(tallies)
+
+
+def _most_pairs(points: np.ndarray, discs: np.ndarray) -> int:
+    """How many of the ``discs``, which are rows of x, y and a radius, can each get one of the ``points`` inside it."""
+    inside = KDTree(points).query_ball_point(discs[:, :2], discs[:, 2])
+    columns, starts = np.concatenate(list(inside)).astype(int), np.cumsum([0, *map(len, inside)])
+    graph = csr_matrix((np.ones(len(columns)), columns, starts), (len(discs), len(points)))
+    return int((maximum_bipartite_matching(graph) >= 0).sum())

@@ -1,6 +1,6 @@
 """Pairing a detector's boxes with the true ones, by COCO's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +10,15 @@ from mmda.deploy.prediction import Detection
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 FALSE, IGNORED = -1, -2
+_PAIRS_AT_ONCE = 2**20
 
 
-def overlaps(found: Sequence[Detection], truth: Sequence[Box]) -> np.ndarray:
+def _overlaps(found: np.ndarray, truth: np.ndarray, is_ignored: np.ndarray) -> np.ndarray:
     """``(D, G)`` IoUs. Against an ignored box, such as a crowd, it is the share of the detection that lies inside."""
-    ours = np.array([detection.box for detection in found], float).reshape(-1, 1, 4)
-    theirs = np.array([box[1:5] for box in truth], float).reshape(1, -1, 4)
+    ours, theirs = found[:, None], truth[None]
     shared = (np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2])).clip(0).prod(-1)
     our_areas, their_areas = ((boxes[..., 2:] - boxes[..., :2]).prod(-1) for boxes in (ours, theirs))
-    unions = np.where([box.ignore for box in truth], our_areas, our_areas + their_areas - shared)
+    unions = np.where(is_ignored, our_areas, our_areas + their_areas - shared)
     return shared / np.maximum(unions, 1e-12)
 
 
@@ -33,17 +33,30 @@ def match(
     needed, pairs = np.asarray(thresholds)[:, None], np.full((len(found), len(thresholds)), FALSE)
     if not found or not truth:
         return pairs
-    is_same_class = np.array([detection.name for detection in found])[:, None] == np.array([box.name for box in truth])
-    ious, is_ignored = overlaps(found, truth) * is_same_class, np.array([box.ignore for box in truth])
+    is_ignored = np.array([box.ignore for box in truth])
     is_free = np.tile(~is_ignored, (len(needed), 1))
-    for index in np.flatnonzero(ious.max(1) >= needed.min()):
-        near = np.flatnonzero(ious[index])[::-1]  # Of equal overlaps, pycocotools takes the last.
-        reaches = ious[index, near] >= needed
-        candidates = ious[index, near] * (reaches & is_free[:, near])
+    for index, near, ious in _neighbours(found, truth, needed.min()):
+        reaches = ious >= needed
+        candidates = ious * (reaches & is_free[:, near])
         best, is_hit = near[candidates.argmax(1)], candidates.any(1)
         pairs[index] = np.where(is_hit, best, np.where((reaches & is_ignored[near]).any(1), IGNORED, FALSE))
         is_free[is_hit, best[is_hit]] = False
     return pairs
+
+
+def _neighbours(
+    found: Sequence[Detection], truth: Sequence[Box], least: float
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each detection that has any: its position, and the positions and IoUs of the near boxes of its class."""
+    names, corners = np.array([box.name for box in truth]), np.array([box[1:5] for box in truth], float)
+    is_ignored, step = np.array([box.ignore for box in truth]), _PAIRS_AT_ONCE // len(truth) + 1
+    for start in range(0, len(found), step):
+        block = found[start : start + step]
+        ious = _overlaps(np.array([detection.box for detection in block], float), corners, is_ignored)
+        ious *= np.array([detection.name for detection in block])[:, None] == names
+        for row in np.flatnonzero(ious.max(1) >= least).tolist():
+            near = np.flatnonzero(ious[row] >= least)[::-1]  # Of equal overlaps, pycocotools takes the last.
+            yield start + row, near, ious[row, near]
 
 
 class Outcome(NamedTuple):
@@ -70,10 +83,11 @@ class Outcome(NamedTuple):
         """
         nameless = [found._replace(name="") for found in self.false], [box._replace(name="") for box in self.missed]
         pairs = match(*nameless)[:, 0].tolist()
+        taken = set(pairs)
         return [
             *((found.name, found.name) for found in self.right),
             *((self.missed[i].name if i >= 0 else None, box.name) for box, i in zip(self.false, pairs, strict=True)),
-            *((box.name, None) for index, box in enumerate(self.missed) if index not in pairs),
+            *((box.name, None) for index, box in enumerate(self.missed) if index not in taken),
         ]
 
 

@@ -1,6 +1,7 @@
 """What can be measured of a trained detector without target labels, and the cuts that it is stored with."""
 
 import io
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stderr
 from dataclasses import asdict, dataclass, field
@@ -13,6 +14,7 @@ from mmda.data.annotations import Box
 from mmda.deploy.cuts import choose_cuts
 from mmda.deploy.prediction import USUAL_CUT, Detection, Prediction
 from mmda.deploy.predictor import Predictor
+from mmda.errors import InputError
 from mmda.evaluation.doubt import doubts
 from mmda.evaluation.finished import FinishedRun, Images, spread
 from mmda.evaluation.matching import Outcome, Ranking
@@ -58,8 +60,12 @@ class Survey:
 
 def describe_detector(work_dir: Path, device: str | None = None) -> dict[str, Any]:
     """The facts ``cuts`` and ``survey`` of a run that has just been trained."""
-    with redirect_stderr(io.StringIO()):  # Training has said all that there is to say about these images.
-        survey = take_survey(FinishedRun(work_dir, device))
+    try:
+        with redirect_stderr(io.StringIO()):  # Training has said all that there is to say about these images.
+            survey = take_survey(FinishedRun(work_dir, device))
+    except InputError as error:  # The model is trained, and of use without them.
+        print(f"Warning: the model is stored without cuts. {error}", file=sys.stderr)
+        return {}
     return dict(cuts=survey.cuts, survey=asdict(survey)) if survey else {}
 
 

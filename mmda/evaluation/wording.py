@@ -60,7 +60,8 @@ def number(value: float | None, metric: str = "") -> str:
 
 def with_interval(values: Mapping[str, Any], intervals: Mapping[str, Any], metric: str) -> str:
     text = number(values.get(metric), metric)
-    if metric not in intervals or metric == "mean_count":
+    # Resampling cannot move a perfect score, which does not make it certain.
+    if metric not in intervals or metric == "mean_count" or len(set(intervals[metric])) == 1:
         return text
     return "{} ({} to {})".format(text, *(number(end, metric) for end in intervals[metric]))
 

@@ -85,7 +85,7 @@ def _cross_validated(held_out: dict[str, Any], findings: Findings) -> float | No
     truth, predicted = np.array(held_out["truth"], float), np.array(held_out["predicted"], float)
     details = (
         f"Estimated on your {len(truth)} labelled images, by copies of the model that each learnt from half of them, "
-        "so it errs on the high side. For a firmer score, count 20 others and give them to mmda evaluate."
+        "so it may well do better. For a firmer score, count 20 others and give them to mmda evaluate."
     )
     findings.answers.append(Answer(_QUESTION, typical_error(np.abs(predicted - truth).mean(), truth.mean()), details))
     findings.sections.append(

@@ -30,7 +30,7 @@ def chart(
     """Lines or ``points``. ``mark`` is a labelled vertical line, and ``dots`` are a point on each line."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((5.2, 3.3 + 0.2 * (len(series) // 3)), layout="constrained")
+        figure = Figure((5.2, 3.3 + 0.2 * (len(series) // 2)), layout="constrained")
         axes = figure.subplots()
         axes.set(title=title, xlabel=x_label, ylabel=y_label, **(dict(xlim=limits, ylim=limits) if limits else {}))
         handles, labels = [], list(series)
@@ -43,7 +43,8 @@ def chart(
         if mark:
             handles.append(axes.axvline(mark[0], color="grey", linestyle="--"))
             labels.append(mark[1])
-        figure.legend(handles, labels, loc="outside lower center", frameon=False, fontsize=8, ncols=3)
+        columns = 3 if max(map(len, labels)) <= 16 else 2
+        figure.legend(handles, labels, loc="outside lower center", frameon=False, fontsize=8, ncols=columns)
         data = io.BytesIO()
         figure.savefig(data, format="svg", metadata=dict(Date=None))
     return Picture(data_uri("image/svg+xml", data.getvalue()), description=title)

@@ -28,7 +28,7 @@ def resamples(run: FinishedRun) -> int:
 def score_sections(evaluations: dict[str, Evaluation], test: Images) -> list[Section]:
     final = evaluations[AFTER]
     titles = {AFTER: "The model"} if len(evaluations) == 1 else {title: title.capitalize() for title in evaluations}
-    text = f"On {final.images} test images. In brackets is the range that other such images would give 19 times in 20."
+    text = f"On {final.images} test images. In brackets is each score's 95% interval, given so few images."
     if final.images < len(test.items):
         text += f" mmda evaluate scores all {len(test.items)}."
     table = metric_table({titles[title]: evaluation for title, evaluation in evaluations.items()})

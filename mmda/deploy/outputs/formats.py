@@ -73,9 +73,9 @@ class Output(NamedTuple):
             raise InputError("Counts to fill in are a table. Name a .csv file as --out.")
         if format == "counts" or (format == "csv" and not (to_correct and points)):
             return self._replace(format="counts")
+        if not points:
+            raise InputError(f"The format {format} needs a model that gives boxes or points. Write counts to a .csv.")
         if not FORMATS[format].holds_points:
             others = ", ".join(name for name, other in FORMATS.items() if other.holds_points)
             raise InputError(f"The format {format} holds boxes, and this model is a counter. Choose from: {others}.")
-        if not points:
-            raise InputError(f"The format {format} needs a model that gives boxes or points. Write counts to a .csv.")
         return self._replace(format=format)
