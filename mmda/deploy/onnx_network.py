@@ -60,6 +60,9 @@ class OnnxNetwork:
             found.append(moved(self.unscaled([cv2.resize(image, tuple(new))])[0], np.divide(size, new)))
         return found
 
+    def limit_factor(self, images: Sequence[np.ndarray]) -> int:
+        return 1
+
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [np.column_stack(self._run(image)).astype(float) for image in images]
 

@@ -11,7 +11,7 @@ from mmda.data.tiles import Tile, cut_tiles
 from mmda.deploy.found import confident, moved, sides
 from mmda.deploy.merging import merge_tiles, with_large_objects
 
-_COARSER = 3
+_COARSER = 4
 _SMALLEST_TILE = 64
 _USUAL_OVERLAP = 0.25
 
@@ -25,6 +25,9 @@ class Detector(Protocol):
 
     def fitted(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The boxes of images that are first resized by ``resize``, in the images' own pixels."""
+
+    def limit_factor(self, images: Sequence[np.ndarray]) -> int:
+        """How many times ``most_boxes`` `unscaled` can report for each of these."""
 
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The boxes of images that the network sees as they are."""
@@ -59,9 +62,9 @@ class TiledDetector:
             pieces = np.concatenate([pieces, confident(larger_pieces[sides(larger_pieces).max(1) > reach[1]])])
         return np.concatenate([whole, pieces])
 
-    def is_crowded(self, found: np.ndarray) -> bool:
+    def is_crowded(self, found: np.ndarray, limit_factor: int = 1) -> bool:
         """True if the network's limits on proposals and boxes may have left objects out."""
-        return 2 * len(confident(found)) >= self.detector.most_boxes
+        return 2 * len(confident(found)) >= limit_factor * self.detector.most_boxes
 
     def _at(self, picture: Picture, zoom: float) -> list[np.ndarray]:
         size = picture.size_at(zoom)
@@ -73,8 +76,9 @@ class TiledDetector:
         for start in range(0, len(tiles), self.batch_size):
             batch = tiles[start : start + self.batch_size]
             images = [picture.read(tile.window, zoom) for tile in batch]
+            factor = self.detector.limit_factor(images)
             for tile, image, found in zip(batch, images, self.detector.unscaled(images), strict=True):
-                if self.is_crowded(found) and len(parts := _parts(tile, image.shape[1::-1], found)) > 1:
+                if self.is_crowded(found, factor) and len(parts := _parts(tile, image.shape[1::-1], found)) > 1:
                     yield from self._predicted(picture, zoom, parts)
                 else:
                     yield tile, moved(found, shift=tile.window[:2])

@@ -1,6 +1,8 @@
 """Running a trained network with torch, on numpy images."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,9 @@ from mmda.detection.box_detectors import dense_parts
 from mmda.engine.devices import choose_device
 from mmda.engine.layout import channels_last
 from mmda.engine.precision import mixed_precision
+
+_CPU_BATCH_PIXELS = 500_000
+"""A larger batch falls out of the cache, and is slower."""
 
 
 class TorchNetwork:
@@ -32,8 +37,14 @@ class TorchNetwork:
     def fitted(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         return list(map(_boxes, self.samples(images)))
 
+    def limit_factor(self, images: Sequence[np.ndarray]) -> int:
+        """The limits grow with the area, for tiles that are larger than the training images."""
+        area = max((image.shape[0] * image.shape[1] for image in images), default=0)
+        return max(round(area / math.prod(self.resize["scale"])), 1) if self._limits() else 1
+
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        with mixed_precision(dense_parts(self.module), "auto", self.device):
+        factor = self.limit_factor(images)
+        with mixed_precision(dense_parts(self.module), "auto", self.device), self._raised_limits(factor):
             samples = self.samples([self._padded(image) for image in images], self.unscaled_pipeline)
         found = list(map(_boxes, samples))
         for boxes, image in zip(found, images, strict=True):
@@ -57,7 +68,30 @@ class TorchNetwork:
     def _batches(self, packed: list[dict]) -> Iterator[list[int]]:
         """Only images of one size share a batch, since padding would change the results."""
         for group in same_size_groups([item["inputs"] for item in packed]):
-            yield from (group[start : start + self.batch_size] for start in range(0, len(group), self.batch_size))
+            fitting = (
+                _CPU_BATCH_PIXELS // packed[group[0]]["inputs"][0].numel() if self.device.type == "cpu" else len(group)
+            )
+            step = max(min(self.batch_size, fitting), 1)
+            yield from (group[start : start + step] for start in range(0, len(group), step))
+
+    def _limits(self) -> list[tuple[Any, str]]:
+        """Where the limits on proposals and boxes are set. A DETR's is its number of queries, which is fixed."""
+        if hasattr(self.module, "decoder"):
+            return []
+        configs = {id(cfg): cfg for part in self.module.modules() if (cfg := getattr(part, "test_cfg", None))}
+        configs |= {id(cfg): cfg for outer in configs.values() for cfg in outer.values() if isinstance(cfg, dict)}
+        return [(cfg, key) for cfg in configs.values() for key in ("nms_pre", "max_per_img") if cfg.get(key, 0) > 0]
+
+    @contextmanager
+    def _raised_limits(self, factor: int) -> Iterator[None]:
+        usual = [(cfg, key, cfg[key]) for cfg, key in self._limits()]
+        try:
+            for cfg, key, limit in usual:
+                cfg[key] = limit * factor
+            yield
+        finally:
+            for cfg, key, limit in usual:
+                cfg[key] = limit
 
     def _padded(self, image: np.ndarray) -> np.ndarray:
         """Models such as RT-DETR take only their own size, and none takes just a few pixels."""
