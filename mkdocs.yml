@@ -33,8 +33,6 @@ nav:
   - Contributing: contributing.md
 
 validation:
-  nav:
-    not_found: info
   links:
     anchors: warn
     unrecognized_links: warn

@@ -67,7 +67,7 @@ def run_one(
 ) -> Outcome:
     """Train a row on a pair, or find it trained. A run with further ``changes`` to its config needs a ``name``."""
     method = "recommended" if row in VARIANTS else row
-    base = f"count_{method}" if method in ("recommended", *WITHOUT_K) else method
+    base = "density" if method == "recommended" else f"count_{method}" if method in WITHOUT_K else method
     bases = ["regressors/r18", f"benchmarks/{pair}", f"methods/{base}", "runtime/counting_laptop"]
     options = _variant_options(args, row, pair, k) if row in VARIANTS else _shared_stages(base, args.work_dir / pair)
     folder = args.work_dir / pair / (f"{name or row}_{k}_{draw}" if k else base)

@@ -16,7 +16,7 @@ DETECTION_METHODS = (
 )
 DETECTION_NETWORKS = ("dinov2", "resnet")
 ADVERSARIAL_COUNTING_METHODS = ("label_gap", "dann", "adda")
-COUNTING_METHODS = ("recommended", *ADVERSARIAL_COUNTING_METHODS, "fine_tune", "source_only")
+COUNTING_METHODS = ("recommended", "local_sum", *ADVERSARIAL_COUNTING_METHODS, "fine_tune", "source_only")
 
 
 def check_method(method: str, known: Sequence[str]) -> None:

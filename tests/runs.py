@@ -51,7 +51,7 @@ METHODS = {
         name: ("cells", [*COUNTING, "epochs.adapt=4", "stages.fine_tune.train_cfg.max_iters=5"])
         for name in ("label_gap", "dann", "adda")
     },
-    "count_recommended": (
+    "density": (
         "cells",
         [
             *COUNTING,

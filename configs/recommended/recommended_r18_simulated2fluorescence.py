@@ -1,6 +1,6 @@
 _base_ = [
     "../_base_/regressors/r18.py",
     "../_base_/benchmarks/count_simulated2fluorescence.py",
-    "../_base_/methods/count_recommended.py",
+    "../_base_/methods/density.py",
     "../_base_/runtime/counting_laptop.py",
 ]

@@ -22,7 +22,7 @@ from mmda.deploy.predictor import check_zoom
 from mmda.deploy.trained import Trained
 from mmda.engine.checkpoints import read_weights
 from mmda.engine.ranks import first_rank_first
-from mmda.engine.workdir import WEIGHTS
+from mmda.engine.workdir import RECORD, WEIGHTS, read_record, recipe_names
 from mmda.errors import InputError
 from mmda.files import Paths
 from mmda.methods import ADVERSARIAL_COUNTING_METHODS, COUNTING_METHODS, check_method
@@ -54,8 +54,11 @@ def count(
         options: ``work_dir``, and any other field of `TrainingOptions`.
     """
     check_method(method, COUNTING_METHODS)
-    _check_request(method, dict(source=source, labels=labels, target=target, model=model, zoom=zoom))
     request = TrainingOptions(**options)
+    if method == "recommended" and not request.overwrite and _holds_local_sum(Path(request.work_dir)):
+        print("This run began with the method local_sum, and goes on with it.")
+        method = "local_sum"
+    _check_request(method, dict(source=source, labels=labels, target=target, model=model, zoom=zoom))
     start = _earlier_counter(model, Path(request.work_dir)) if model else None
     with first_rank_first():
         target = with_sampled_frames(target, request.root, request.work_dir)
@@ -67,9 +70,15 @@ def count(
     settings = _density_settings(read, start, zoom, request.on_gpu)
     if val:
         datasets["test"] = dict(datasets["test"] or {}, type="mmda.MarkedImages", classes=dict(_use_="classes"))
-    bases = ["regressors/r18", "methods/count_recommended", "runtime/counting_laptop"]
+    bases = ["regressors/r18", "methods/density", "runtime/counting_laptop"]
     describe = [] if request.smoke else [_print_calibration]
     return run_recipe(bases, dict(datasets=datasets, k=None, **settings), request, describe=describe)
+
+
+def _holds_local_sum(work_dir: Path) -> bool:
+    """True for a real run of that method, which was the default in format version 1."""
+    is_real = not read_record(work_dir / "pretrain" / RECORD).get("smoke", True)
+    return is_real and recipe_names(work_dir, "count_recommended.py", "local_sum.py")
 
 
 def _check_request(method: str, given: Mapping[str, Any]) -> None:

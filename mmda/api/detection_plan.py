@@ -26,7 +26,7 @@ from mmda.deploy.trained import Trained
 from mmda.detection import sizing
 from mmda.engine.config import overlay
 from mmda.engine.plan import Stage
-from mmda.engine.workdir import RECIPE, RECORD, WEIGHTS, read_record
+from mmda.engine.workdir import RECORD, WEIGHTS, read_record, recipe_names
 from mmda.errors import InputError
 from mmda.files import absolute_path
 from mmda.methods import DETECTION_NETWORKS
@@ -208,5 +208,5 @@ class DetectionPlan:
 
 def _network_of_earlier_run(work_dir: Path) -> str:
     """A run goes on with the network that it began with."""
-    recipe = (work_dir / RECIPE).read_text() if (work_dir / RECIPE).is_file() else ""
-    return "resnet" if any(f"faster-rcnn_{name}.py" in recipe for name in ("r18", "r50-fpn")) else DETECTION_NETWORKS[0]
+    is_resnet = recipe_names(work_dir, "faster-rcnn_r18.py", "faster-rcnn_r50-fpn.py")
+    return "resnet" if is_resnet else DETECTION_NETWORKS[0]

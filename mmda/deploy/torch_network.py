@@ -1,6 +1,5 @@
 """Running a trained network with torch, on numpy images."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +10,7 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 
 from mmda.data.appearance import same_size_groups
+from mmda.data.tiles import area_ratio
 from mmda.data.transforms import without_resizing
 from mmda.deploy.trained import Trained
 from mmda.detection.box_detectors import dense_parts
@@ -18,6 +18,8 @@ from mmda.engine.devices import choose_device
 from mmda.engine.layout import channels_last
 from mmda.engine.precision import mixed_precision
 
+LIMITS = ("nms_pre", "max_per_img")
+"""The entries of a ``test_cfg`` that bound an image's proposals and boxes."""
 _CPU_BATCH_PIXELS = 500_000
 """A larger batch falls out of the cache, and is slower."""
 
@@ -39,8 +41,7 @@ class TorchNetwork:
 
     def limit_factor(self, images: Sequence[np.ndarray]) -> int:
         """The limits grow with the area, for tiles that are larger than the training images."""
-        area = max((image.shape[0] * image.shape[1] for image in images), default=0)
-        return max(round(area / math.prod(self.resize["scale"])), 1) if self._limits() else 1
+        return max([1, *(area_ratio(image[..., 0].size, self.resize) for image in images)]) if self._limits() else 1
 
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         factor = self.limit_factor(images)
@@ -80,7 +81,7 @@ class TorchNetwork:
             return []
         configs = {id(cfg): cfg for part in self.module.modules() if (cfg := getattr(part, "test_cfg", None))}
         configs |= {id(cfg): cfg for outer in configs.values() for cfg in outer.values() if isinstance(cfg, dict)}
-        return [(cfg, key) for cfg in configs.values() for key in ("nms_pre", "max_per_img") if cfg.get(key, 0) > 0]
+        return [(cfg, key) for cfg in configs.values() for key in LIMITS if cfg.get(key, 0) > 0]
 
     @contextmanager
     def _raised_limits(self, factor: int) -> Iterator[None]:

@@ -148,6 +148,12 @@ def adopt_version_1(work_dir: Path) -> None:
             run_files().claim(file)
 
 
+def recipe_names(work_dir: Path, *bases: str) -> bool:
+    """True if the recipe of an earlier run in ``work_dir`` inherits from a config with one of these file names."""
+    recipe = (work_dir / RECIPE).read_bytes() if (work_dir / RECIPE).is_file() else b""
+    return any(f"/{base}".encode() in recipe for base in bases)
+
+
 def check_recipe(work_dir: Path, overwrite: bool) -> None:
     if not _is_version_1(work_dir):
         run_files(overwrite).check(work_dir / RECIPE)

@@ -14,6 +14,8 @@ from mmda.cli.main import main
 from mmda.counting import CountCanvases
 from mmda.data.sampler import Draw
 from mmda.engine.checkpoints import read_weights
+from mmda.engine.config import read_config
+from mmda.engine.workdir import run_files
 from mmda.errors import InputError
 
 COLOURS = dict(live=(60, 255, 60), dead=(255, 60, 60))
@@ -158,3 +160,17 @@ def test_an_image_too_large_to_see_whole_is_refused(tmp_path):
     Image.new("L", (3000, 3000)).save(tmp_path / "slide.png")
     with pytest.raises(InputError, match="too large to learn from its counts"):
         mmda.count(labels=write(tmp_path / "k.csv", "slide.png,50000\n"), work_dir=tmp_path / "run", cfg_options=BRIEF)
+
+
+def test_a_run_of_version_1s_default_goes_on_with_that_method(wells, tmp_path, capsys):
+    thin = {key: value for key, value in SMALL.items() if key.startswith(("pretrained", "regressor"))}
+    brief = {"epoch_steps": 1, "tuning_steps": 1, "epochs.pretrain": 1, "few_loader.sampler.steps": 1}
+    data = dict(source=counts_table(wells, "old.csv", range(8)), labels=counts_table(wells, "new.csv", range(8, 14)))
+    request = dict(data, work_dir=tmp_path, cfg_options=thin | brief | {"regressor.head.in_channels": 64})
+    mmda.count(**request, method="local_sum")
+    recipe = tmp_path / "recipe.py"
+    run_files().write(recipe, recipe.read_text().replace("local_sum", "count_recommended"))
+    assert read_config(recipe).model.type == "mmda.LocalCounter"
+    for _ in range(2):
+        assert list(mmda.count(**request).results["stages"]) == ["pretrain", "rehearse", "fine_tune"]
+    assert capsys.readouterr().err.count("is already done") == 6

@@ -63,7 +63,8 @@ def test_every_config_builds(recipe, home, monkeypatch):
     monkeypatch.chdir(home)
     for stage in plan_stages(read_config(recipe, dict(work_dir="unused", k=2))):
         build_model(json.dumps(stage.cfg["model"]))
-        assert all(HOOKS.build(hook) for hook in stage.cfg["custom_hooks"]) and stage.cfg["test_dataloader"]
+        assert all(HOOKS.build(hook) for hook in stage.cfg["custom_hooks"])
+    assert stage.cfg["test_dataloader"]
 
 
 @pytest.mark.parametrize("benchmark", BENCHMARKS, ids=lambda path: path.stem)

@@ -14,7 +14,9 @@ from runs import FEW_ROIS
 
 from mmda.cli import main, test, train
 
-PAGES = [page for page in [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))] if "```" in page.read_text()]
+PAGES = [
+    p for p in [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))] if re.search("```(bash|python)", p.read_text())
+]
 SHORTENED = {"detect", "count", "demo"}
 
 

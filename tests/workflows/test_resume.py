@@ -19,7 +19,7 @@ from mmda.files import write_bytes
 LARGE_ENOUGH_FOR_WINOGRAD = ["regressor.backbone.base_channels=64"]
 
 
-@pytest.mark.parametrize("method", ["recommended", "label_gap", "count_recommended"])
+@pytest.mark.parametrize("method", ["recommended", "label_gap", "density"])
 def test_kills_at_random_moments(method, request, tmp_path):
     began = time.monotonic()
     whole = uninterrupted(method, request, tmp_path / "whole")
@@ -61,11 +61,11 @@ def signalled(argv, stage, iteration, name):
     [
         ("cctf", "adapt", 3, "SIGINT"),
         ("label_gap", "adapt", 7, "SIGTERM"),
-        ("count_recommended", "cross_validate", 8, "SIGTERM"),
+        ("density", "cross_validate", 8, "SIGTERM"),
     ],
 )
 def test_a_signal_saves_first_even_within_an_epoch(method, stage, iteration, name, request, tmp_path):
-    size = LARGE_ENOUGH_FOR_WINOGRAD if method == "count_recommended" else []
+    size = LARGE_ENOUGH_FOR_WINOGRAD if method == "density" else []
     argv = arguments(method, request, tmp_path / "run", "num_workers=1", *size)
     assert finish(start(signalled, argv, stage, iteration, name)) == 128 + signal.Signals[name]
     assert (tmp_path / "run" / stage / ("model.pth" if stage == "cross_validate" else f"iter_{iteration}.pth")).exists()
