@@ -98,7 +98,7 @@ def test_two_releases_in_one_folder_are_named_before_anything_fails(tmp_path):
     other = "mmdet" if "onedl-mmdetection" in installed_stack() else "onedl-mmdetection"
     write(tmp_path / f"{other.replace('-', '_')}-3.3.0.dist-info/METADATA", f"Name: {other}\nVersion: 3.3.0\n")
     result = python(
-        "from mmda.cli.main import main; main(['predict', 'a', 'b', '--out', 'c'])", PYTHONPATH=str(tmp_path)
+        "from mmda.cli.main import main; main(['predict', '.', '.', '--out', 'c.json'])", PYTHONPATH=str(tmp_path)
     )
     assert result.stderr.startswith(
         "error: onedl-mmdetection and mmdet overwrite each other's files. Run `pip uninstall"

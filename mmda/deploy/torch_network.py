@@ -52,12 +52,12 @@ class TorchNetwork:
             boxes[:, :4] = boxes[:, :4].clip(0, image.shape[1::-1] * 2)
         return [boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)] for boxes in found]
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def tile_outputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
         outputs = self.module.tile_outputs(torch.tensor(images, device=self.device))
         return {name: output.cpu().numpy() for name, output in outputs.items()}
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def samples(self, images: Sequence[np.ndarray], pipeline: Compose | None = None) -> list[Any]:
         """The network's own data sample for each image."""
         packed = [(pipeline or self.pipeline)(dict(img_path="", rgb=image)) for image in images]

@@ -68,7 +68,7 @@ def test_the_counts_of_the_k_images_add_up_to_their_labels(run, cells):
         assert 0 <= prediction.interval[0] < prediction.count < prediction.interval[1]
 
 
-def test_predict_writes_intervals_and_draws_maps(run, cells, tmp_path):
+def test_predict_writes_intervals_and_draws_only_the_count(run, cells, tmp_path):
     flags = ["predict", str(run), str(cells / "T3/images/test"), f"--out={tmp_path / 'out.csv'}"]
     main([*flags, "--intervals", f"--draw={tmp_path / 'drawn'}"])
     header, first, *_ = csv.reader((tmp_path / "out.csv").read_text().splitlines())
@@ -77,7 +77,8 @@ def test_predict_writes_intervals_and_draws_maps(run, cells, tmp_path):
         Image.open(file).convert("RGB")
         for file in (cells / "T3/images/test" / first[0], tmp_path / f"drawn/{first[0]}.jpg")
     )
-    assert np.asarray(drawn)[..., 0].mean() > np.asarray(plain)[..., 0].mean() + 5
+    change = np.abs(np.asarray(drawn, float) - np.asarray(plain)).mean(2)
+    assert change[:16, :64].mean() > 10 > 3 * change[32:].mean()
 
 
 @pytest.mark.parametrize("counts", [(-5.5, -3, -4, -6), (0, 0, 0, 0.01)])

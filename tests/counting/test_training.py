@@ -78,7 +78,7 @@ def test_each_label_range_is_that_of_the_stages_training_labels(finished, cells)
 def test_no_other_target_label_affects_the_weights(finished, cells, tmp_path):
     data = shutil.copytree(cells, tmp_path / "data")
     used = {image["img_path"] for image in k_labelled(data)}
-    for table in data.glob("T3/*.csv"):
+    for table in data.glob("T3/counts*.csv"):
         header, *rows = (line.split(",") for line in table.read_text().split())
         rows = [[name, count if str(data / "T3" / name) in used else "999"] for name, count in rows]
         table.write_text("\n".join(map(",".join, [header, *rows])))
