@@ -21,12 +21,16 @@ def seed(text: str) -> int:
     return int(text)
 
 
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="such as cpu, cuda:1 or mps (default: a CUDA GPU if one works, else the CPU)")
+
+
 def add_config_arguments(parser: argparse.ArgumentParser, needs_work_dir: bool = False) -> None:
     from mmengine.config import DictAction  # `predict` starts sooner without mmengine.
 
     parser.add_argument("--work-dir", required=needs_work_dir, help="the folder for logs, weights and results")
     parser.add_argument("--data-root", help="the folder that relative dataset paths start from")
-    parser.add_argument("--device", help="such as cpu, cuda:1 or mps (default: a CUDA GPU if one works, else the CPU)")
+    add_device_argument(parser)
     parser.add_argument("--smoke", action="store_true", help="check the set-up: a few iterations on a few images")
     parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="change the config")
     add_overwrite_argument(parser)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mmda.cli.arguments import add_overwrite_argument
+from mmda.cli.arguments import add_device_argument, add_overwrite_argument
 from mmda.compat import CONFIG_DIR
 from mmda.destinations import Destinations
 
@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--task", choices=["detect", "count"], help="show only this task")
     parser.add_argument("--smoke", action="store_true", help="run only a few iterations")
+    add_device_argument(parser)
     add_overwrite_argument(parser)
 
 
@@ -70,9 +71,7 @@ def _train(config: str, data: str, name: str, args: argparse.Namespace, **change
     from mmda.report.run import write_report
 
     folders = dict(changes, data_root=str(args.work_dir / "data" / data), work_dir=str(args.work_dir / name))
-    results = StagedRunner(
-        read_config(CONFIG_DIR / config, dict(folders, resume=True, smoke=args.smoke, overwrite=args.overwrite)),
-        quiet=True,
-    ).train()
-    print(f"Report: {write_report(args.work_dir / name, args.overwrite)}", flush=True)
+    options = dict(folders, resume=True, smoke=args.smoke, overwrite=args.overwrite, device=args.device)
+    results = StagedRunner(read_config(CONFIG_DIR / config, options), quiet=True).train()
+    print(f"Report: {write_report(args.work_dir / name, args.overwrite, args.device)}", flush=True)
     return results
