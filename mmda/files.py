@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
@@ -53,3 +54,14 @@ def file_digest(path: str | os.PathLike) -> str:
         while block := file.read(2**20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def content_digest(path: str | os.PathLike) -> str:
+    """A short `file_digest`, which is computed once for each version of the file."""
+    status = os.stat(path)
+    return _content_digest(os.fspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=2**18)  # Every stage lists the same files.
+def _content_digest(path: str, *_version: int) -> str:
+    return file_digest(path)[:16]

@@ -62,6 +62,7 @@ def count(
     start = _earlier_counter(model, Path(request.work_dir)) if model else None
     with first_rank_first():
         target = with_sampled_frames(target, request.root, request.work_dir)
+    request = request.following(start.pixels, labels) if start else request
     datasets = request.datasets(source, target, labels, val, new=labels or target)
     read = request.read(datasets)
     if method != "recommended":
@@ -123,9 +124,10 @@ def _density_settings(
         first = next(name for name in (*is_run, "fine_tune") if name not in stages)
         stages[first] = dict(model=dict(checkpoint=str(start.files[-1].resolve())))
         settings["model"] = dict(backbone=dict(start.model_cfg["backbone"], _delete_=True), pretrained=None)
-        # Images of the earlier run's size keep its scale, whatever kind of label they now have.
-        sizes = sorted((record.size for record in labels.records if record.size), key=math.prod)
-        zoom = zoom or Scale(**start.facts["scale"]).zoom_for(sizes[len(sizes) // 2])
+        headers = sorted(labels.headers.values(), key=lambda header: math.prod(header.size))
+        usual = headers[len(headers) // 2]
+        if earlier := Scale(**start.facts["scale"]).zoom_for(usual.size, usual.pixel_size):
+            settings["target_canvases"] = dict(earlier_zoom=earlier)
     if zoom:
         settings["target_canvases"] = dict(zoom=zoom)
     return settings | (dict(num_workers=4, canvas_parts=20) if on_gpu else {})

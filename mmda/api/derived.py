@@ -12,8 +12,7 @@ import numpy as np
 
 from mmda.data.annotations import Annotations
 from mmda.data.tiles import Zooms
-from mmda.engine.fingerprint import content_digest
-from mmda.files import write_text
+from mmda.files import content_digest, write_text
 
 FOLDER = "start"
 _FIELD_PIXELS = 400_000

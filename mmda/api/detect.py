@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from mmda.api.detection_methods import check_request
 from mmda.api.detection_plan import DetectionPlan
 from mmda.api.frames import with_sampled_frames
-from mmda.api.reading import image_kinds, shared_images
+from mmda.api.reading import shared_images
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
 from mmda.data.annotations import Annotations
@@ -76,7 +75,7 @@ def detect(
     check_recipe(work_dir, request.overwrite)
     with first_rank_first():
         target = with_sampled_frames(target, request.root, work_dir)
-    request = _following(trained, target or labels, request) if trained else request
+    request = request.following(trained.pixels, target or labels) if trained else request
     datasets = request.datasets(source, target, labels, val, new=target or labels)
     read = request.read(datasets)
     if {"labels", "test"} <= read.keys() and (shared := shared_images(read["labels"], read["test"])):
@@ -116,20 +115,14 @@ def _classes(
     known = [*in_data.values(), *(trained.classes if trained else ())]
     if unknown := [name for name in chosen or () if name.casefold() not in map(str.casefold, known)]:
         raise InputError(f"--classes names {unknown[0]!r}, but there are only: {', '.join(dict.fromkeys(known))}.")
-    return dict(classes=list({name.casefold(): name for name in chosen or in_data.values() or known}.values()))
-
-
-def _following(trained: Trained, images: Paths | None, request: TrainingOptions) -> TrainingOptions:
-    """``request`` with the model's own choice of channels and planes, if ``images`` are of the kind it knows."""
-    stored = trained.pixels or {}
-    choices = {key: stored[key] for key in ("channels", "planes") if key in stored and getattr(request, key) is None}
-    if (
-        choices
-        and image_kinds(images, request.root, dict(planes=stored.get("planes")), request.label_options)
-        & stored.get("ranges", {}).keys()
-    ):
-        return replace(request, **choices)
-    return request
+    wanted = chosen or list(in_data.values()) or known
+    if trained and not chosen and in_data.keys() < (own := {name.casefold(): name for name in trained.classes}).keys():
+        # A few corrected images may lack a rare class of the user's own run. A public model's are mostly unwanted.
+        if "cuts" in trained.facts and "source" not in read and not renames:
+            wanted = list(own.values())
+        else:
+            print(f"Of the model's {len(own)} classes, only the labelled ones are kept. --classes names others.")
+    return dict(classes=list({name.casefold(): name for name in wanted}.values()))
 
 
 def _sized(trained: Trained, request: TrainingOptions) -> Trained:

@@ -159,11 +159,13 @@ class DetectionPlan:
             teacher.facts, data = ObjectScale(zooms).as_facts(), (self.read[self.labelled], self.read["target"])
             if file := public.labels(*data, teacher, burn_in.fingerprint, self.work_dir):
                 cuts = dict(min_score=public_detector.CUT, uncertain_above=public_detector.UNCERTAIN_ABOVE)
-                self.settings["datasets"]["model_labelled"] = entry = self._model_labelled(file, **cuts)
+                self.settings["datasets"]["model_labelled"] = entry = self._model_labelled(
+                    file, is_partial=True, **cuts
+                )
                 changes = dict(
                     datasets=dict(model_labelled=entry),
                     pair=dict(target=dict(_use_="datasets.model_labelled")),
-                    stages=dict(adapt=dict(model=dict(second_teacher=True))),
+                    stages=dict(adapt=dict(model=dict(second_teacher=public.classes_in(file)))),
                 )
         return overlay(changes, self._tiling(in_burn_in=False))
 
@@ -180,9 +182,9 @@ class DetectionPlan:
         )
         return bool(source - labels)
 
-    def _model_labelled(self, file: str | os.PathLike, **cuts: float) -> dict[str, Any]:
+    def _model_labelled(self, file: str | os.PathLike, **options: float) -> dict[str, Any]:
         root = str(image_root(self.read["target"]))
-        return dict(_use_="labelled", type="mmda.ModelLabelledImages", path=root, predictions=str(file), **cuts)
+        return dict(_use_="labelled", type="mmda.ModelLabelledImages", path=root, predictions=str(file), **options)
 
     def _tiling(self, in_burn_in: bool) -> dict[str, Any]:
         """The config entries that put `TiledImages` in the place of each dataset that needs it."""

@@ -65,7 +65,7 @@ def evaluate(
     items = [dict(item, roi_path=one.roi) for item, one in zip(predictor.items(labels), labels.records, strict=True)]
     predictions = list(tqdm(predictor.stream(items), total=len(items), unit="image", disable=None))
     if truth is None:
-        return score_counts(predictions, labels.records, radius)
+        return score_counts(predictions, labels.records, radius, counted=predictor.classes)
     cuts, origin = cuts_for(predictions, predictor.classes, predictor.facts, given)
     evaluation = score_boxes([prediction._replace(cuts=cuts) for prediction in predictions], truth)
     evaluation.notes.append(f"Cut: {cuts_text({name: cuts[name] for name in truth.classes})}, {origin}.")

@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mmda.data.images.video import FrameReader, is_video, size_and_length
-from mmda.engine.fingerprint import content_digest
-from mmda.files import Paths, absolute_path, atomic, path_list
+from mmda.files import Paths, absolute_path, atomic, content_digest, path_list
 
 _FOLDER = "frames"
 _FRAMES, _FEWEST_OF_A_VIDEO = 300, 10

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from mmdet.datasets import CocoDataset
 
-from mmda.api.derived import affordable, derived_file, image_root, relative_names
+from mmda.api.derived import affordable, derived_file, evenly, image_root, relative_names
 from mmda.data.annotations import Annotations, Box
 from mmda.data.tiles import Zooms
 from mmda.deploy.found import overlaps
@@ -72,12 +72,19 @@ class PublicDetector:
     def labels(
         self, source: Annotations, target: Annotations, teacher: Predictor, key: str, work_dir: Path
     ) -> Path | None:
-        """A COCO file of its boxes in the target, or ``None`` if it is of no use. ``key`` identifies ``teacher``."""
-        root, items = image_root(target), affordable(teacher.items(target), self.zooms, self.fields)
+        """A COCO file of its boxes in the target, or ``None`` if it is of no use. ``key`` identifies ``teacher``.
+
+        Of a target that is too large to label, it also lists as many images again with no boxes, for the first teacher
+        alone. With all of them, a short schedule would seldom meet a labelled one.
+        """
+        root, everything = image_root(target), teacher.items(target)
+        items = affordable(everything, self.zooms, self.fields)
         if not items:
             print(f"The target's images are too large for {self.name} to label in time, so it is not used.")
             return None
-        names = relative_names(items, root)
+        labelled = {item["img_path"] for item in items}
+        others = evenly([item for item in everything if item["img_path"] not in labelled], len(items))
+        names = relative_names(items + others, root)
 
         def text() -> str:
             try:
@@ -96,11 +103,18 @@ class PublicDetector:
                 print(f"{self.name} does not find your classes in these images, so it is not used.")
                 return "null"
             print(f"{self.name} is a second teacher for: {', '.join(dict.fromkeys(renames.values()))}.", flush=True)
-            predictions = (_renamed(found, renames) for found in label_images(public, items, InputChange()))
+            predictions = [_renamed(found, renames) for found in label_images(public, items, InputChange())]
+            predictions += [Prediction(item["img_path"], item["size"], []) for item in others]
             return coco_text(dict(zip(names, predictions, strict=True)), self.classes)
 
         file = derived_file(work_dir, [self.name, key, names, self.zooms], [item["img_path"] for item in items], text)
-        return file if json.loads(file.read_text()) else None
+        return file if json.loads(file.read_text()) and self.classes_in(file) else None
+
+    def classes_in(self, file: Path) -> list[int]:
+        """The indices of the classes that a file of `labels` has a sure box of."""
+        content = json.loads(file.read_text())
+        found = {box["category_id"] for box in content["annotations"] if box["score"] >= CUT}
+        return [self.classes.index(entry["name"]) for entry in content["categories"] if entry["id"] in found]
 
     def _loaded(self) -> Predictor:
         trained = load_trained(self.name)

@@ -9,6 +9,7 @@ from typing import Any
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
+from mmda.data.images.header import Header
 from mmda.errors import InputError
 from mmda.files import Paths, absolute_path, path_list
 
@@ -84,20 +85,21 @@ def source_entry(source: Paths | None, others: Paths | None, options: ReadOption
     entry = options.entry(source)
     if entry and path_list(others) and (options.channels or options.intensity_range):
         stack = dict(planes=options.planes) if options.planes else {}
-        kinds = [image_kinds(paths, data_root, stack, options.label_options) for paths in (source, others)]
+        datasets = (image_headers(paths, data_root, stack, options.label_options) for paths in (source, others))
+        kinds = [{header.kind for header in headers if not header.copy_of} for headers in datasets]
         if all(kinds) and kinds[0].isdisjoint(kinds[1]):
             print(f"The source's images are {kinds[0].pop()}, so --channels and --intensity-range leave them alone.")
             return {key: value for key, value in dict(entry, pixels=stack).items() if value}
     return entry
 
 
-def image_kinds(paths: Paths | None, data_root: str, pixels: dict, options: dict) -> set[str]:
-    """The kinds of image in a dataset, or none if it cannot be read: `read_datasets` names all faults together."""
+def image_headers(paths: Paths | None, data_root: str, pixels: dict, options: dict) -> list[Header]:
+    """The headers of a dataset's images, or none if it cannot be read: `read_datasets` names all faults together."""
     places = [absolute_path(data_root, path) for path in path_list(paths)]
     for format in (None, "folder"):
         with suppress(InputError):
-            return {header.kind for header in formats.read(places, format, pixels=pixels, **options).headers.values()}
-    return set()
+            return list(formats.read(places, format, pixels=pixels, **options).headers.values())
+    return []
 
 
 def shared_images(first: Annotations, second: Annotations) -> int:

@@ -1,14 +1,14 @@
 """What `detect` and `count` share: running the short config that is made for a user's data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config
 
-from mmda.api.reading import ReadOptions, read_datasets, source_entry
+from mmda.api.reading import ReadOptions, image_headers, read_datasets, source_entry
 from mmda.api.run import Run
 from mmda.compat.launchers import as_single_process
 from mmda.data.annotations import Annotations
@@ -22,6 +22,8 @@ from mmda.engine.stages import StagedRunner
 from mmda.engine.workdir import RECIPE, WEIGHTS, check_recipe, run_files, set_aside
 from mmda.files import Paths, absolute_path
 from mmda.report.run import summary, write_report
+
+_PIXEL_CHOICES = ("channels", "planes", "intensity_range")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +69,21 @@ class TrainingOptions(ReadOptions):
             {**(self.cfg_options or {}), **({} if self.seed is None else {"randomness.seed": self.seed})}
         )
         return changes.to_dict()
+
+    def following(self, pixels: Mapping[str, Any] | None, images: Paths | None) -> "TrainingOptions":
+        """With a model's own channels and planes, from its ``pixels``, if ``images`` are of the kind that it knows.
+
+        The copies that `suggest` makes stand for the model's own images, so with those its range is kept too.
+        """
+        stored = pixels or {}
+        choices = {key: stored[key] for key in _PIXEL_CHOICES if key in stored and getattr(self, key) is None}
+        if not choices:
+            return self
+        headers = image_headers(images, self.root, dict(planes=stored.get("planes")), self.label_options)
+        if any(header.copy_of for header in headers):
+            return replace(self, **choices)
+        choices.pop("intensity_range", None)
+        return replace(self, **choices) if any(header.kind in stored.get("ranges", {}) for header in headers) else self
 
     def datasets(
         self, source: Paths | None, target: Paths | None, labels: Paths | None, val: Paths | None, new: Paths | None

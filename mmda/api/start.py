@@ -18,8 +18,8 @@ from mmda.deploy.scale import ObjectScale
 from mmda.deploy.self_labels import InputChange, choose_change, label_images
 from mmda.deploy.trained import Trained
 from mmda.engine.checkpoints import save_state
-from mmda.engine.fingerprint import content_digest
 from mmda.errors import InputError
+from mmda.files import content_digest
 
 _IMAGES_FOR_BACKGROUND, _SMOKE_IMAGES = 24, 4
 _CPU_FIELDS, _GPU_FIELDS = 1000, 40_000

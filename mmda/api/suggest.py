@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
+from mmda.data.images.header import origin_tag
 from mmda.deploy.cuts import cuts_for
 from mmda.deploy.features import imagenet_features
 from mmda.deploy.inputs import Inputs, items_of
@@ -20,7 +21,7 @@ from mmda.deploy.predictor import Predictor
 from mmda.destinations import Destinations
 from mmda.errors import InputError
 from mmda.evaluation.doubt import doubts
-from mmda.files import file_digest
+from mmda.files import content_digest
 from mmda.ops.representatives import representatives
 
 _CANDIDATES, _PREDICTED_CANDIDATES = 2000, 500
@@ -53,7 +54,7 @@ def write_suggestions(
     found = inputs.find(images)
     found.raise_problems()
     most = max(_PREDICTED_CANDIDATES, k) if predictor else _CANDIDATES
-    items = _candidates(found, _digests(exclude, inputs.pixels), most)
+    items = _candidates(found, _origins(exclude, inputs.pixels), most)
     if not 1 <= k <= len(items):
         raise InputError(f"--k must be between 1 and {len(items)}, not {k}.")
     is_detector, classes = bool(predictor and predictor.task == "detect"), predictor.classes if predictor else []
@@ -91,14 +92,14 @@ def labels_path(output: Output) -> Path:
     return output.path / FORMATS[str(output.format)].file if output.is_folder else output.path
 
 
-def _digests(datasets: Sequence[Path], pixels: Mapping[str, Any]) -> set[str]:
-    """Of the images' files, since labelled ones are often copies."""
+def _origins(datasets: Sequence[Path], pixels: Mapping[str, Any]) -> set[str]:
+    """The `origin_tag` of each image, by its contents, since labelled ones are often copies."""
     if not datasets:
         return set()
     labelled = formats.read(datasets, pixels=pixels, orientation="upright")
     if not labelled.headers:
         labelled.raise_problems()
-    return set(map(file_digest, labelled.headers))
+    return {header.copy_of or origin_tag(content_digest(path), None) for path, header in labelled.headers.items()}
 
 
 def _candidates(found: Annotations, excluded: set[str], most: int) -> list[dict]:
@@ -107,7 +108,9 @@ def _candidates(found: Annotations, excluded: set[str], most: int) -> list[dict]
     for index in np.random.default_rng(0).permutation(len(items)):
         if len(drawn) == most:
             break
-        if not excluded or "frame" in items[index] or file_digest(items[index]["img_path"]) not in excluded:
+        item = items[index]
+        own = excluded and found.headers[item["img_path"]].copy_of
+        if not excluded or (own or origin_tag(content_digest(item["img_path"]), item.get("frame"))) not in excluded:
             drawn.append(index)
     return [items[index] for index in sorted(drawn)]
 

@@ -144,6 +144,7 @@ class CountCanvases(MarkedImages):
 
     Args:
         zoom: How much to enlarge the images. By default, `scale_of` chooses.
+        earlier_zoom: That of the counter which is being continued, for `scale_of` to keep if it can.
         folds: With more than one, each image is held out of one fold's canvases.
         side: Of a crop.
         parts: A canvas has about the area of this many crops, and at least one image.
@@ -159,6 +160,7 @@ class CountCanvases(MarkedImages):
         path: str,
         *,
         zoom: float | None = None,
+        earlier_zoom: float | None = None,
         folds: int = 1,
         side: int = 160,
         parts: int = 5,
@@ -171,6 +173,7 @@ class CountCanvases(MarkedImages):
     ) -> None:
         self.zoom, self.folds, self.side, self.parts, self.zoom_range = zoom, folds, side, parts, zoom_range
         self.jitter, self.repaint, self.blobs, self.blanks = jitter, repaint, blobs, blanks
+        self.earlier_zoom = earlier_zoom
         self.cache: dict[int, np.ndarray] = {}
         super().__init__(path, **kwargs)
         if len(self) < folds:
@@ -190,7 +193,7 @@ class CountCanvases(MarkedImages):
 
     @cached_property
     def scale(self) -> Scale:
-        return scale_of(self.images, self.zoom)
+        return scale_of(self.images, self.zoom, self.earlier_zoom)
 
     @cached_property
     def sigma(self) -> float | None:

@@ -150,8 +150,9 @@ class DensityCounter(BaseModel):
             state[key] = torch.stack([state[key][names.index(n)] if n in names else state[key].mean(0) for n in wanted])
         load_weights(self, state, checkpoint)
         if names != [name.casefold() for name in self.classes]:
-            self.facts |= dict(intervals=None, held_out=None, localises=earlier["localises"] and len(self.classes) < 2)
-        self.facts["classes"] = self.classes
+            self.facts["localises"] = earlier["localises"] and len(self.classes) < 2
+        # The earlier errors say nothing about the weights and the images to come.
+        self.facts |= dict(classes=self.classes, intervals=None, held_out=None)
 
     def get_extra_state(self) -> Tensor:
         return torch.frombuffer(bytearray(json.dumps(self.facts).encode()), dtype=torch.uint8)

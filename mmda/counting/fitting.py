@@ -18,9 +18,9 @@ from mmda.data.images.pictures import Picture, zoomed_size
 from mmda.density.familiarity import fit_familiarity
 from mmda.density.intervals import LEVEL, error_scale
 from mmda.density.tiling import Tally, tally_pictures
-from mmda.engine.fingerprint import content_digest
 from mmda.engine.runners import model_of
 from mmda.errors import InputError
+from mmda.files import content_digest
 from mmda.registry import DATASETS, HOOKS
 
 _CALIBRATED_ON, _HELD_OUT_PER_FOLD, _MOST_UNLABELLED = 50, 100, 100

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from mmda.data.annotations import Annotations, Record
+from mmda.data.annotations import Annotations, Record, narrowed
 from mmda.data.datasets import CountedImages
 from mmda.errors import InputError
 from mmda.registry import DATASETS
@@ -21,7 +22,8 @@ class MarkedImages(CountedImages):
     of the box's area, which is 0 for a point. It has ``class_counts`` if its labels tell ``classes`` apart.
 
     Args:
-        classes: The names to count apart, in any letter case. Labels with other names count towards the total only.
+        classes: The names to count apart, in any letter case. Labels that have all of them lose their other classes.
+            Any other labels give only the total.
         with_marks: ``False`` reduces points and boxes to counts.
         with_sizes: ``False`` reduces boxes to their centres.
     """
@@ -33,8 +35,9 @@ class MarkedImages(CountedImages):
         super().__init__(path, **kwargs)
 
     def labels(self, annotations: Annotations) -> list[dict]:
+        annotations = replace(annotations, records=narrowed(annotations.records, self.classes)[0])
         totals = super().labels(annotations)
-        if negative := next((r for r in annotations.records if min([r.objects, *_named(r).values()]) < 0), None):
+        if negative := next((r for r in annotations.records if min([r.objects, *r.named_counts.values()]) < 0), None):
             raise InputError(
                 f"{annotations.origin}: the count of {negative.path} is negative. For numbers that are not counts, "
                 "use --method fine_tune."
@@ -51,7 +54,7 @@ class MarkedImages(CountedImages):
 
     def _details(self, record: Record, indices: dict[str, int]) -> dict[str, Any]:
         details: dict[str, Any] = dict(size=record.size, marks=None, class_counts=None)
-        named = _named(record)
+        named = record.named_counts
         if indices and math.isclose(sum(named.values()), record.objects):
             details["class_counts"] = [0.0] * len(indices)
             for name in filter(named.get, named):
@@ -65,19 +68,9 @@ class MarkedImages(CountedImages):
         return details
 
 
-def _named(record: Record) -> dict[str, float]:
-    """The count of each class that has a name."""
-    if record.count is not None:
-        return record.class_counts or {}
-    counts: dict[str, float] = {}
-    for name in filter(None, [*(p.name for p in record.points), *(b.name for b in record.boxes if not b.ignore)]):
-        counts[name] = counts.get(name, 0) + 1
-    return counts
-
-
 def counted_classes(annotations: Annotations) -> list[str]:
     """The classes of which the labels have at least one object, each under its first spelling."""
-    present = {name for record in annotations.records for name, count in _named(record).items() if count}
+    present = {name for record in annotations.records for name, count in record.named_counts.items() if count}
     spellings: dict[str, str] = {}
     for name in (name for name in annotations.classes if name in present):
         spellings.setdefault(name.casefold(), name)

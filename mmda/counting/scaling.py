@@ -10,15 +10,16 @@ from mmda.density.scale import Scale
 _FIELD_SIDE, _FIELD_SIDE_FOR_POINTS = 352, 512
 _BOX_SIDE, _POINT_GAP, _SPACING = 16, 16, 28
 """In zoomed pixels, how small the small boxes, the short gaps between points and a crowded image's spacing may be."""
-_MOST_ZOOM = 2
+_MOST_ZOOM, _LEEWAY = 2, 1.5
 _SIGMAS = (2, 12)
 
 
-def scale_of(images: Sequence[dict], zoom: float | None = None) -> Scale:
+def scale_of(images: Sequence[dict], zoom: float | None = None, earlier_zoom: float | None = None) -> Scale:
     """For the data infos of `MarkedImages`. ``zoom`` overrides the choice for an image of the median size.
 
     Images are reduced to about 352 px unless that would make their objects too small, and enlarged only if those are
     tiny. Boxes give the objects' size. Points and counts only bound it, by how close together the objects are.
+    The ``earlier_zoom`` of a counter that is being continued stays, unless it leaves the objects far too small.
     """
     sides = np.sqrt([np.prod(image["size"], dtype=float) for image in images])
     pixel_sizes = [image["pixel_size"] for image in images]
@@ -26,7 +27,7 @@ def scale_of(images: Sequence[dict], zoom: float | None = None) -> Scale:
         zoom=1,
         side=float(np.median(sides)),
         sides=(float(sides.min()), float(sides.max())),
-        same_field=_shows_same_field(sides, np.array([image["gt_count"] for image in images])),
+        same_field=_shows_same_field(images, sides),
         pixel_size=float(np.median(pixel_sizes)) if all(pixel_sizes) else None,
     )
     if zoom:
@@ -42,6 +43,8 @@ def scale_of(images: Sequence[dict], zoom: float | None = None) -> Scale:
         crowding = np.sqrt([image["gt_count"] for image in images]) / (sides * relative)
         needed = _SPACING * np.percentile(crowding, 90)
     chosen = min(max(field / scale.side, needed), np.clip(needed / 3, 1, _MOST_ZOOM))
+    if earlier_zoom and _LEEWAY * earlier_zoom >= min(needed, chosen):
+        return scale._replace(zoom=earlier_zoom)
     return scale._replace(zoom=float(f"{chosen:.2g}"))
 
 
@@ -57,10 +60,17 @@ def sigma_of(images: Sequence[dict], scale: Scale) -> float | None:
     return float(np.clip(min(medians), *_SIGMAS)) if medians else None
 
 
-def _shows_same_field(sides: np.ndarray, counts: np.ndarray) -> bool:
-    """True if the counts vary less than the counts per pixel, so that a larger image does not hold more objects."""
+def _shows_same_field(images: Sequence[dict], sides: np.ndarray) -> bool:
+    """True if boxes grow with the image or, without boxes, if the counts vary less than the counts per pixel."""
+    if sides.max() <= 1.3 * sides.min():
+        return False
+    boxes = np.array([np.median(own) if len(own := _box_sides([image], [1])) else 0 for image in images])
+    if len(boxed := sides[boxes > 0]) and boxed.max() > 1.3 * boxed.min():
+        logs = np.log(boxes[boxes > 0])
+        return bool((logs - np.log(boxed)).var() < logs.var())
+    counts = np.array([image["gt_count"] for image in images])
     logs, areas = np.log(counts[counts > 0]), 2 * np.log(sides[counts > 0])
-    return bool(len(logs) > 1 and sides.max() > 1.3 * sides.min() and logs.var() < (logs - areas).var())
+    return bool(len(logs) > 1 and logs.var() < (logs - areas).var())
 
 
 def _box_sides(images: Sequence[dict], zooms: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 import cmath
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,6 +72,38 @@ class Record:
     @property
     def objects(self) -> float:
         return sum(not box.ignore for box in self.boxes) + len(self.points) if self.count is None else self.count
+
+    @property
+    def named_counts(self) -> dict[str, float]:
+        """The count of each class that has a name."""
+        if self.count is not None:
+            return self.class_counts or {}
+        names = [*(point.name for point in self.points), *(box.name for box in self.boxes if not box.ignore)]
+        return dict(Counter(filter(None, names)))
+
+
+def narrowed(records: Sequence[Record], classes: Sequence[str]) -> tuple[list[Record], list[str]]:
+    """The records with only the objects of a counter's ``classes``, and the names that this leaves out.
+
+    Labels that lack one of those classes stay whole, since they may have it under another name.
+    """
+    names = list(dict.fromkeys(name for record in records for name in record.named_counts))
+    own = {name.casefold() for name in classes}
+    if not own or not own <= set(map(str.casefold, names)):
+        return list(records), []
+    others = [name for name in names if name.casefold() not in own]
+
+    def without_others(record: Record) -> Record:
+        parts = record.class_counts or {}
+        return replace(
+            record,
+            boxes=[box for box in record.boxes if box.name not in others],
+            points=[point for point in record.points if point.name not in others],
+            count=record.count and record.count - sum(parts.get(name, 0) for name in others),
+            class_counts=record.class_counts and {name: n for name, n in parts.items() if name not in others},
+        )
+
+    return list(map(without_others, records)), others
 
 
 def median_side(records: Iterable[Record]) -> float:

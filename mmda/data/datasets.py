@@ -125,6 +125,7 @@ class ModelLabelledImages(BoxedImages):
             have scores, so that true labels cannot be passed by mistake.
         min_score: The cut for a label.
         uncertain_above: Boxes between this score and the cut become ignored boxes.
+        is_partial: The boxes are of only some classes or images, so a tile without any is not known to be empty.
     """
 
     is_predicted = True
@@ -136,9 +137,11 @@ class ModelLabelledImages(BoxedImages):
         predictions: str,
         min_score: float = 0.5,
         uncertain_above: float | None = None,
+        is_partial: bool = False,
         data_root: str = "",
         **kwargs: Any,
     ) -> None:
+        self.is_partial = is_partial
         self.min_score, least = min_score, min_score if uncertain_above is None else uncertain_above
         options = dict(images=str(absolute_path(data_root, path)), min_score=least)
         super().__init__(predictions, data_root=data_root, format="coco", options=options, **kwargs)

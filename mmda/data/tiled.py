@@ -41,7 +41,7 @@ class TiledImages:
         self.pipeline = Compose([self.step_for_tiles(step) for step in pipeline])
         self.picture = lru_cache(1)(self._picture)
         tiles = [tile for index in range(len(self.dataset)) for tile in self._tiles(index, Zooms(zooms))]
-        self.tiles = _thinned(tiles)
+        self.tiles = _thinned(tiles, keeps_empty=getattr(self.dataset, "is_partial", False))
 
     def step_for_tiles(self, step: Any) -> Any:
         """A model that takes only one size keeps its resizing, which then changes a tile but little."""
@@ -114,9 +114,9 @@ def _windows(
         yield window, rows.tolist(), inside[rows].tolist()
 
 
-def _thinned(tiles: list[dict]) -> list[dict]:
+def _thinned(tiles: list[dict], keeps_empty: bool) -> list[dict]:
     order = np.random.default_rng(0).permutation(len(tiles)).tolist()
-    if full := [index for index in order if tiles[index].get("instances")]:
+    if full := [index for index in order if tiles[index].get("instances") and not keeps_empty]:
         empty = [index for index in order if not tiles[index].get("instances")]
         order = full + empty[: math.ceil(_EMPTY_SHARE * len(full))]
     return [tiles[index] for index in sorted(order if full else order[:_MOST_TILES])]

@@ -32,7 +32,9 @@ class TorchNetwork:
         self.module = channels_last(trained.network).to(self.device)
         self.resize, self.most_boxes = trained.resize, trained.most_boxes
         self.counts_tiles = hasattr(self.module, "tile_outputs")
-        unscaled = list(map(without_resizing, trained.pipeline))
+        # A model such as RT-DETR takes only its own size, so a view that is larger than that is still reduced.
+        is_fixed = self.resize and not self.resize["keep_ratio"]
+        unscaled = trained.pipeline if is_fixed else list(map(without_resizing, trained.pipeline))
         with DefaultScope.overwrite_default_scope("mmda"):
             self.pipeline, self.unscaled_pipeline = Compose(trained.pipeline), Compose(unscaled)
 

@@ -47,7 +47,8 @@ class DomainAdaptiveDetector(SemiBaseDetector):
             at the end of training; a dict builds a rule such as `AdaptiveThreshold`.
         uncertain_above: A teacher's box that scores more than this, but too little to be a label, is ignored instead
             of being trained as background.
-        second_teacher: The boxes of a model-labelled target join the teacher's, instead of taking their place.
+        second_teacher: The indices of the classes that a model-labelled target has boxes of. With any, those boxes
+            join the teacher's, instead of taking their place.
         frozen_norm: Keep all batch-norm statistics as they are, as a model that was trained on large batches needs.
         teacher_norm: ``"student"`` keeps the teacher's batch-norm statistics the average of the student's;
             ``"target"`` makes them follow the target images that it labels.
@@ -69,7 +70,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         views: Mapping[str, dict | None] | None = None,
         pseudo_threshold: float | Sequence[float] | dict = 0.8,
         uncertain_above: float | None = None,
-        second_teacher: bool = False,
+        second_teacher: Sequence[int] = (),
         frozen_norm: bool = False,
         label_noise: float = 0.0,
         teacher_norm: str = "student",

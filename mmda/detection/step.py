@@ -136,11 +136,15 @@ class Step:
         given = [_as_candidates(sample.gt_instances, score=1, cut=0) for sample in samples]
         if not self.model.second_teacher:
             return given
-        joined = []
+        joined, known = [], upload(list(self.model.second_teacher), given[0].labels)
         for sample, theirs, ours in zip(samples, given, self._teachers_boxes(), strict=True):
-            is_new = (pairwise_iou(ours.bboxes.float(), theirs.bboxes) < 0.5).all(1)
+            is_same = pairwise_iou(ours.bboxes.float(), theirs.bboxes) >= 0.5
+            # The second teacher calls a van a car, since it lacks that class. There the first one's label stands.
+            is_finer = (ours.scores > ours.cuts) & ~torch.isin(ours.labels, known)
+            stands = ~(is_same & is_finer[:, None]).any(0)
+            is_new = ~(is_same & stands).any(1)
             unsure = _as_candidates(sample.ignored_instances, score=1, cut=1)
-            joined.append(InstanceData.cat([theirs, ours[is_new], unsure]))
+            joined.append(InstanceData.cat([theirs[stands], ours[is_new], unsure]))
         return joined
 
     @torch.no_grad()

@@ -5,12 +5,12 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mmda.files import file_digest
+from mmda.files import content_digest
 
 _WITHOUT_EFFECT = {"num_workers", "persistent_workers", "pin_memory", "cache_dir"}
 # These act only through a dataset's list of images and labels, which counts in their place.
@@ -119,16 +119,6 @@ def _listing(dataset: Any) -> list[list[str]]:
         labels = {key: value for key, value in info.items() if key not in ("sample_idx", "img_id")}
         rows.append([os.path.basename(files.get("img_path") or str(index)), "".join(contents), _digest(labels)])
     return rows
-
-
-def content_digest(path: str | os.PathLike) -> str:
-    status = os.stat(path)
-    return _content_digest(os.fspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=2**18)  # Every stage lists the same files.
-def _content_digest(path: str, *_version: int) -> str:
-    return file_digest(path)[:16]
 
 
 def _digest(value: Any, length: int = 16) -> str:

@@ -1,14 +1,15 @@
 """Scoring a counter."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 
-from mmda.data.annotations import Record
+from mmda.data.annotations import Record, narrowed
 from mmda.deploy.prediction import ClassCount, Prediction
 from mmda.evaluation.result import RESAMPLES, Evaluation, bootstrap, part_of
 
@@ -18,25 +19,34 @@ def score_counts(
     records: Sequence[Record],
     radius: float | None = None,
     resamples: int = RESAMPLES,
+    counted: Sequence[str] = (),
 ) -> Evaluation:
     """Counts are rounded first if every label is a whole number, as in training's own scores.
 
     Points are scored too if the labels say where the objects are. A point is right within a box's radius of its centre,
-    or within ``radius`` pixels of a true point.
+    or within ``radius`` pixels of a true point. Only the classes that the model has ``counted`` are scored.
     """
+    records, others = narrowed(records, counted)
+    notes = [f"The model does not count {', '.join(others)}, so those labels are not scored."] if others else []
     totals = [ClassCount(prediction.count or 0, prediction.interval) for prediction in predictions]
     columns: dict[str | None, np.ndarray] = {None: _columns([record.objects for record in records], totals)}
-    parts, names, notes = list(map(_class_counts, records)), list(predictions[0].by_class or ()), []
+    parts, names = list(map(_class_counts, records)), list(predictions[0].by_class or ())
+    # An image with only a total says nothing about any one class.
+    is_split = np.isclose([sum(part.values()) for part in parts], [record.objects for record in records])
     for name in names if len(names) > 1 else ():
-        if any(name.casefold() in part for part in parts):
-            counted = [(prediction.by_class or {})[name] for prediction in predictions]
-            columns[name] = _columns([part.get(name.casefold(), 0) for part in parts], counted)
+        if any(name.casefold() in part for part in compress(parts, is_split)):
+            found = [(prediction.by_class or {})[name] for prediction in predictions]
+            columns[name] = _columns([part.get(name.casefold(), 0) for part in parts], found)
         else:
             notes.append(f"The test labels have no count of {name}, so it is scored only as part of the total.")
     tallies = _point_tallies(predictions, records, radius)
 
     def measure(weights: np.ndarray) -> dict[tuple[str | None, str], float]:
-        scores = {(name, key): value for name, own in columns.items() for key, value in _metrics(own, weights).items()}
+        scores = {
+            (name, key): value
+            for name, own in columns.items()
+            for key, value in _metrics(own, weights if name is None else weights * is_split).items()
+        }
         if tallies is not None:
             right, false, missed = weights @ tallies
             scores[None, "point_F1"] = 200 * right / (2 * right + false + missed)
@@ -46,7 +56,7 @@ def score_counts(
     if flagged := sum(prediction.is_unfamiliar for prediction in predictions):
         notes.append(f"{flagged} of the {len(records)} images are unlike those that the model was trained on.")
     classes = {
-        name: dict(objects=float(own[0].sum()), **part_of(values, name), intervals=part_of(intervals, name))
+        name: dict(objects=float(own[0] @ is_split), **part_of(values, name), intervals=part_of(intervals, name))
         for name, own in columns.items()
         if name is not None
     }
@@ -75,8 +85,10 @@ def _metrics(columns: np.ndarray, weights: np.ndarray) -> dict[str, float]:
 
 
 def _class_counts(record: Record) -> dict[str, float]:
-    marked = Counter([point.name for point in record.points] + [box.name for box in record.boxes if not box.ignore])
-    return {name.casefold(): count for name, count in (record.class_counts or marked).items()}
+    counts: dict[str, float] = defaultdict(float)
+    for name, count in record.named_counts.items():
+        counts[name.casefold()] += count
+    return counts
 
 
 def _point_tallies(

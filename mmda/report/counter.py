@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmda.data.annotations import Record
+from mmda.data.annotations import Record, narrowed
 from mmda.deploy.outputs.drawing import count_text, drawn
 from mmda.deploy.outputs.images import shrunk_pixels
 from mmda.deploy.prediction import Prediction
@@ -61,7 +61,10 @@ def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Pre
     items, records, _ = parts.scored_images(test)
     models = {title: model for title, model in {BEFORE: run.unadapted, AFTER: run.predictor}.items() if model}
     found = {title: list(model.stream(items)) for title, model in models.items()}
-    evaluations = {title: score_counts(own, records, None, parts.resamples(run)) for title, own in found.items()}
+    evaluations = {
+        title: score_counts(own, records, None, parts.resamples(run), run.predictor.classes)
+        for title, own in found.items()
+    }
     final = evaluations[AFTER]
     error = with_interval(final.metrics, final.intervals, "MAE")
     details = f"The mean absolute error {AFTER} is {error}, on {final.images} test images."
@@ -69,6 +72,7 @@ def _score(run: FinishedRun, test: Images, findings: Findings) -> tuple[list[Pre
         details += f" Before, it was {number(evaluations[BEFORE].metrics['MAE'], 'MAE')}."
     findings.answers.append(Answer(_QUESTION, headline(final), details))
 
+    records, _ = narrowed(records, run.predictor.classes)
     truth = [record.objects for record in records]
     counts = {title: [prediction.count or 0 for prediction in own] for title, own in found.items()}
     worst = np.argsort(-np.abs(np.subtract(counts[AFTER], truth)), kind="stable")[:SHOWN]

@@ -123,6 +123,14 @@ def test_a_run_continues_another_and_holds_out_only_new_images(run, wells, tmp_p
         mmda.count(model=run, labels=labels, work_dir=run)
 
 
+def test_a_continued_run_keeps_the_channels_but_not_the_error_estimate(wells, tmp_path):
+    labels, one = counts_table(wells, "green.csv", range(3)), counts_table(wells, "one.csv", [5])
+    first = mmda.count(labels=labels, channels=[2], work_dir=tmp_path / "first", cfg_options=BRIEF)
+    second = mmda.count(model=first, labels=one, work_dir=tmp_path / "second", cfg_options=BRIEF).predictor
+    assert first.predictor.facts["held_out"] and not second.facts["held_out"]
+    assert second.inputs.pixels["channels"] == [2]
+
+
 @pytest.mark.parametrize("has_points", [False, True])
 def test_only_positions_in_the_source_or_the_labels_give_points(has_points, wells, tmp_path):
     source = (points_table if has_points else counts_table)(wells, f"source_{has_points}.csv", range(4))

@@ -121,6 +121,15 @@ def test_counts_tell_a_finer_image_from_a_wider_one():
     assert scale_of([info(200, 20, pixel_size=0.5)]).zoom_for((200, 200), 352.8) == 1
 
 
+def test_boxes_overrule_counts_and_an_earlier_zoom():
+    def boxed(side, count, box):
+        return info(side, count, np.array([[50, 50, 0, box]]))
+
+    assert not scale_of([boxed(256, 40, 20), boxed(1024, 40, 20)]).same_field
+    assert scale_of([boxed(256, 4, 20), boxed(1024, 64, 80)]).same_field
+    assert [scale_of([boxed(3520, 1, box)], earlier_zoom=0.125).zoom for box in (32, 100, 800)] == [0.5, 0.125, 0.125]
+
+
 def dots_network(images):
     """Counts a 4 x 4 white square as one. Its features are the brightness and the strength of edges."""
     grey = torch.from_numpy(images[:, None, :, :, 0] / 255)

@@ -202,11 +202,13 @@ def test_a_hugging_face_model_adapts_and_goes_back_to_plain_transformers(kind, f
     with torch.no_grad():
         outputs = model(**processor(Image.open(path), return_tensors="pt"))
     (theirs,) = processor.post_process_object_detection(outputs, threshold=0, target_sizes=[(128, 128)])
-    best, (ours,) = theirs["scores"].argmax(), mmda.Predictor(tmp_path / "out")(path)
+    # A random model is sure of all its few queries, so `Predictor` would take the image for a crowd and tile it.
+    (ours,) = mmda.Predictor(tmp_path / "out").network.fitted([np.asarray(Image.open(path))])
+    best = theirs["scores"].argmax()
     assert model.config.id2label == {0: "square", 1: "disc"}
-    assert ours.detections[0].score == pytest.approx(theirs["scores"][best].item(), abs=1e-4)
+    assert ours[0, 4] == pytest.approx(theirs["scores"][best].item(), abs=1e-4)
     boxes = theirs["boxes"][theirs["scores"] > theirs["scores"][best] - 1e-4].clamp(0, 128)
-    assert (boxes - torch.tensor(ours.detections[0].box)).abs().amax(1).min() < 0.1
+    assert (boxes - torch.tensor(ours[0, :4])).abs().amax(1).min() < 0.1
 
 
 def test_a_repositorys_own_code_is_never_run(tmp_path):

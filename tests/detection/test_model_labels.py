@@ -54,13 +54,18 @@ def test_a_score_that_is_no_probability_is_refused(predictions, score):
 
 def test_a_second_teacher_adds_its_boxes_to_the_first_ones(fog, predictions):
     target = dict(_use_="labelled", type="mmda.ModelLabelledImages", path="foggy/train", predictions=str(predictions))
-    options = {"pair.target": target, "model.second_teacher": True, "model.pseudo_threshold": 0.5}
+    options = {"pair.target": target, "model.second_teacher": [1, 2], "model.pseudo_threshold": 0.5}
     model, batch = model_and_batch(stage_config(FOG_CCTF, fog, **options))
     repeated, new, unsure = (45, 20, 84, 50, 0.9, 1), (10, 90, 30, 110, 0.8, 1), (90, 90, 110, 110, 0.2, 0)
     teacher_finds(model, [repeated, new, unsure], [])
     found = Step(model, batch["inputs"], batch["data_samples"]).pseudo_labels
     assert found.boxes.tolist() == [[44, 20, 84, 50], [10, 90, 30, 110], [44, 20, 84, 50]]
     assert found.labels.tolist() == [2, 1, 2] and found.counts == [2, 1]
+
+    model.second_teacher = [2]  # Class 1 is now one that only the first teacher knows.
+    teacher_finds(model, [repeated], [(*repeated[:4], 0.3, 1)])
+    found = Step(model, batch["inputs"], batch["data_samples"]).pseudo_labels
+    assert found.boxes.tolist() == [[45, 20, 84, 50], [44, 20, 84, 50]] and found.labels.tolist() == [1, 2]
 
 
 def test_public_classes_are_matched_by_meaning():

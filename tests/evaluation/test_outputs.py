@@ -18,6 +18,7 @@ from pycocotools.coco import COCO
 
 from mmda.cli.main import main
 from mmda.data import formats
+from mmda.data.images import read_image
 from mmda.deploy import predictor
 from mmda.deploy.cuts import stored_cuts
 from mmda.deploy.inputs import Inputs
@@ -258,6 +259,21 @@ def test_suggest_fills_in_points_but_never_a_count_and_skips_what_is_labelled(we
     command("suggest new --model totals --k 1 --out x.csv --exclude first", weights)
     assert [row[1:] for row in table("x.csv")] == [["count", "estimate"], ["", "137.5"]]
     assert "plain spread" in capsys.readouterr().out
+
+
+def test_a_second_round_keeps_the_first_and_skips_its_converted_copies(weights, tmp_path):
+    (tmp_path / "deep").mkdir()
+    for index in range(4):
+        pixels = np.random.default_rng(index).integers(4096, size=(3, 64, 48), dtype=np.uint16)
+        tifffile.imwrite(f"deep/{index}.tif", pixels, imagej=True, metadata=dict(axes="CYX"))
+    command("suggest deep --model boxes --k 2 --out first/", weights)
+    with pytest.raises(SystemExit, match="holds other suggestions"):
+        command("suggest deep --model boxes --k 2 --out first/ --exclude first", weights)
+    command("suggest deep --model boxes --k 2 --out second/ --exclude first", weights)
+    copies = sorted(tmp_path.glob("*/images/**/?.png"), key=lambda path: path.name)
+    assert [path.stem for path in copies] == list("0123")
+    again = read_image(copies[0], dict(channels=[3, 1], intensity_range=[0, 4095]))
+    assert np.array_equal(again, Image.open(copies[0]))
 
 
 def test_predict_needs_no_slow_import_and_refuses_a_mistyped_path_first():

@@ -150,6 +150,15 @@ def test_points_and_classes_of_a_counter_are_scored():
     result = score_counts([found], [record], radius=4.5)
     assert result.metrics["point_F1"] == 80 and [own["MAE"] for own in result.classes.values()] == [2, 1]
     assert "point_F1" not in score_counts([found], [record]).metrics
+    mixed = score_counts([found] * 2, [record, Record("", count=9)])
+    assert mixed.metrics["MAE"] == 3.5 and [own["MAE"] for own in mixed.classes.values()] == [2, 1]
+
+
+def test_a_counter_is_scored_only_on_the_classes_that_it_counts():
+    marked = Record("", points=[Mark("Live", 10, 10), Mark("dead", 17, 10)])
+    tabled = Record("", count=8, class_counts=dict(Live=1, dead=7))
+    result = score_counts([Prediction("", (99, 99), None, 1)] * 2, [marked, tabled], counted=["live"])
+    assert result.metrics["MAE"] == 0 and "does not count dead" in result.notes[0]
 
 
 @pytest.mark.parametrize(

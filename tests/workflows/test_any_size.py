@@ -14,8 +14,11 @@ from PIL import Image
 from test_api import THIN
 
 import mmda
+from mmda.api.public_detector import PublicDetector
 from mmda.cli.main import main
+from mmda.data import formats
 from mmda.data.images import tiff
+from mmda.data.tiles import Zooms
 from mmda.engine.config import read_config
 from mmda.registry import DATASETS
 
@@ -104,6 +107,27 @@ def test_the_scale_and_the_public_detector_join_after_the_burn_in(learnt, images
     said, adapt = capsys.readouterr(), read_config(run.work_dir / "config.py")
     assert said.out.count("is a second teacher for") == 1 and "Stage adapt is already done" in said.err
     assert adapt.model.second_teacher and adapt.train_dataloader.dataset.target.type == "mmda.TiledImages"
+
+
+def test_a_second_teacher_leaves_the_first_its_images_and_tiles(learnt, images, labels, tmp_path):
+    write_dataset(images[:9], labels, tmp_path)
+    zooms, teacher = Zooms([[128, 128, 1]]), learnt.predictor
+    public = PublicDetector(str(learnt.work_dir), teacher.classes, "cpu", zooms, fields=4)
+    file = public.labels(formats.read(labels), formats.read(tmp_path / "images"), teacher, "key", tmp_path)
+    content = json.loads(file.read_text())
+    assert len(content["images"]) == 8 and len({box["image_id"] for box in content["annotations"]}) == 4
+    target = dict(type="mmda.ModelLabelledImages", path=str(tmp_path / "images"), predictions=str(file))
+    tiling = dict(type="mmda.TiledImages", zooms=zooms, resize=dict(scale=(72, 72), keep_ratio=True))
+    assert len(DATASETS.build(dict(tiling, dataset=dict(target, is_partial=True)))) == 8 * 4
+
+
+def test_a_run_keeps_a_class_that_a_few_labels_lack(learnt, images, labels, tmp_path):
+    image, boxes = images[0]
+    few = json.loads((file := write_dataset([(image, boxes[:1])], labels, tmp_path)).read_text())
+    few["categories"] = [entry for entry in few["categories"] if entry["id"] == boxes[0]["category_id"]]
+    file.write_text(json.dumps(few))
+    run = mmda.detect(model=learnt, labels=file, method="fine_tune", work_dir=tmp_path / "run", smoke=True)
+    assert run.predictor.classes == learnt.predictor.classes and len(run.predictor.classes) > 1
 
 
 def test_small_objects_in_a_large_source_keep_their_size(images, labels, tmp_path):

@@ -141,6 +141,8 @@ def test_an_exported_detector_predicts_the_same_everywhere(detector, tmp_path):
     (exported,) = mmda.Predictor(tmp_path / "out")(image)
     np.testing.assert_allclose([[*found.box, found.score] for found in exported.detections[:20]], rows, atol=1e-2)
 
+    # mmdet and the bare graph see the image whole, with no search for its zoom.
+    rows = mmda.Predictor(detector).network.fitted([np.asarray(Image.open(image))])[0][:20, :5]
     inferencer = DetInferencer(str(tmp_path / "out/config.py"), str(tmp_path / "out/model.safetensors"))
     (stock,) = inferencer(str(image))["predictions"]
     assert inferencer.model.dataset_meta["classes"] == [ODD_NAME, "cat"]

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from mmda.data.images import tiff
-from mmda.data.images.header import MAX_PIXELS, Header, too_large, valid_orientation
+from mmda.data.images.header import MAX_PIXELS, ORIGIN_PREFIX, Header, too_large, valid_orientation
 from mmda.data.images.listing import PILLOW_FORMATS
 from mmda.data.images.video import is_video
 from mmda.data.tiles import Region
@@ -63,8 +63,12 @@ def _checked_header(path: str, _modified: int, size: int, planes: str | int | No
             # A PNG may keep its orientation behind the pixels, where Pillow finds it only by decoding them.
             if not marker or not tail.endswith(marker) or any(key in tail for key in (b"eXIf", b"type exif")):
                 image.load()
-            tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-            return header._replace(orientation=valid_orientation(tag))
+            exif = Image.Image.getexif(image)
+            described = str(exif.get(ExifTags.Base.ImageDescription))
+            return header._replace(
+                orientation=valid_orientation(exif.get(ExifTags.Base.Orientation)),
+                copy_of=described if described.startswith(ORIGIN_PREFIX) else None,
+            )
 
 
 def _pillow_header(image: Image.Image) -> Header:

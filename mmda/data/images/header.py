@@ -12,6 +12,7 @@ MAX_BYTES = 4 * 2**30
 """Of all decoded planes and channels."""
 MAX_PIXELS_BY_REGION = 10_000_000_000
 """For a TIFF that is stored in tiles or strips."""
+ORIGIN_PREFIX = "mmda's view of "
 
 # For each EXIF orientation: whether the stored rows become columns, then whether to mirror x and y.
 _TURNS = {
@@ -39,6 +40,8 @@ class Header(NamedTuple):
     """In microns."""
     frames: int = 0
     """Of a video."""
+    copy_of: str | None = None
+    """For an 8-bit copy that mmda made for a labelling tool, the `origin_tag` of the image that it shows."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -59,6 +62,11 @@ class Header(NamedTuple):
         (swap, mirror_x, mirror_y), (width, height) = _TURNS[self.orientation], self.size
         x, y = (y, x) if swap else (x, y)
         return width - x if mirror_x else x, height - y if mirror_y else y
+
+
+def origin_tag(digest: str, frame: int | None) -> str:
+    """What a copy's EXIF description says of the file with this ``digest``, or of one of its frames."""
+    return f"{ORIGIN_PREFIX}{digest}" + ("" if frame is None else f", frame {frame}")
 
 
 def valid_orientation(tag: object) -> int:

@@ -54,14 +54,15 @@ class ImageReader:
         """Raises `InputError` unless the file is whole and has the channels and planes that are asked for."""
         header = checked_header(path, self.planes)
         available = header.channels + header.has_alpha
-        if self.channels and not all(1 <= number <= available for number in self.channels):
+        if self.channels and not header.copy_of and not all(1 <= number <= available for number in self.channels):
             raise InputError(f"{path} has {available} channel(s), numbered from 1, so not {list(self.channels)}.")
         return header
 
     def values(self, path: str | Path, region: Region | None = None) -> np.ndarray:
         """The ``(H, W, C)`` values of the used channels, at the file's own depth."""
         header, pixels = self.header(path), decode(path, self.planes, region)
-        return pixels[..., [n - 1 for n in self.channels]] if self.channels else pixels[..., : header.channels]
+        channels = None if header.copy_of else self.channels
+        return pixels[..., [n - 1 for n in channels]] if channels else pixels[..., : header.channels]
 
     def __call__(self, path: str | Path, region: Region | None = None) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB. An image of a kind that has no range yet is taken as a dataset of its own."""
@@ -83,15 +84,15 @@ class ImageReader:
         """What a user should know about how the images with these ``headers`` are read."""
         for note, count in Counter(note for header in headers for note in header.notes).items():
             yield f"{count} image(s) {note}"
-        for kind, count in Counter(header.kind for header in headers if header.kind in self.ranges).items():
+        for kind, count in Counter(h.kind for h in headers if h.kind in self.ranges and not h.copy_of).items():
             ranges = ", ".join(dict.fromkeys(f"{low:.6g} to {high:.6g}" for low, high in self.ranges[kind]))
             chosen = f", channel(s) {', '.join(map(str, self.channels))}" if self.channels else ""
             yield f"{count} image(s) are {kind}{chosen}, shown from {ranges}"
 
     def is_ordinary(self, header: Header) -> bool:
-        """True if such an image's values are used as they are."""
+        """True if such an image's values are used as they are. The settings have been applied to a copy already."""
         plain = header.dtype == "uint8" and (header.is_colour or header.channels == 1)
-        return plain and not self.channels and not self.intensity_range
+        return plain and bool(header.copy_of or not (self.channels or self.intensity_range))
 
     def fixed_ranges(self, header: Header) -> list[tuple[float, float]]:
         """Each channel's range, if that does not depend on the pixels."""

@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from mmda.data.annotations import Annotations
-from mmda.data.images.header import MAX_PIXELS
+from mmda.data.images.header import MAX_PIXELS, origin_tag
 from mmda.data.images.pictures import Picture
 from mmda.deploy.inputs import Inputs
 from mmda.errors import InputError
+from mmda.files import content_digest
 
 _JPEG = (".jpg", ".jpeg")
 
@@ -63,8 +64,9 @@ class NamedImages:
             return Path(path).read_bytes()
         if math.prod(header.size) > MAX_PIXELS:
             raise InputError(f"{path} is too large to copy into a dataset. Name a file as --out, in place of a folder.")
-        data = io.BytesIO()
-        Image.fromarray(self.pixels(name)).save(data, "JPEG" if name.lower().endswith(_JPEG) else "PNG", quality=95)
+        data, exif, format = io.BytesIO(), Image.Exif(), "JPEG" if name.lower().endswith(_JPEG) else "PNG"
+        exif[ExifTags.Base.ImageDescription] = origin_tag(content_digest(path), self.items[name].get("frame"))
+        Image.fromarray(self.pixels(name)).save(data, format, quality=95, exif=exif)
         return data.getvalue()
 
 

@@ -44,13 +44,19 @@ class LabelWriter:
         renamed = {self.names[name]: prediction for name, prediction in predictions.items()}
         files = label_files(self.output, renamed, self.classes, to_correct=to_correct, intervals=intervals)
         copies = {path: name for name, path in self.copies.items() if name in predictions}
+        stale = [path for path in self.earlier if path not in files and path not in copies]
+        stale = list(filter(self.destinations.is_own, stale))
+        if stale and to_correct and not self.destinations.overwrite:
+            raise InputError(
+                f"{self.output.path} holds other suggestions, such as {stale[0].name}, which your labels may refer to. "
+                f"{self.destinations.advice}, or add --overwrite to delete them."
+            )
         for path, name in copies.items():
             self.destinations.write(path, self.images.copy(name))
         for path, text in files.items():
             self.destinations.write(path, text)
-        for path in self.earlier:
-            if path not in files and path not in copies and self.destinations.is_own(path):
-                path.unlink()
+        for path in stale:
+            path.unlink()
 
     def _earlier_dataset(self) -> list[Path]:
         """The images and labels that this command last wrote to the folder, which the new dataset replaces.
