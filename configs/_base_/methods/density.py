@@ -20,10 +20,12 @@ train_dataloader = dict(
     num_workers=dict(_use_="num_workers"),
     sampler=dict(type="mmda.EpochSampler", batch_size=1, steps=dict(_use_="epoch_steps")),
 )
+# On a handful of images the backbone learns slowly, or it would fit their noise. Earlier stages have data to spare.
+even_rates = dict(custom_keys=dict(head=dict(lr_mult=2)))
 optim_wrapper = dict(
     type="mmda.FusedOptimWrapper",
-    optimizer=dict(type="AdamW", lr=5e-4, betas=(0.9, 0.99), weight_decay=0.01, fused=True),
-    paramwise_cfg=dict(custom_keys=dict(head=dict(lr_mult=2))),
+    optimizer=dict(type="AdamW", lr=1.5e-4, betas=(0.9, 0.99), weight_decay=0.01, fused=True),
+    paramwise_cfg=dict(custom_keys=dict(head=dict(lr_mult=6))),
     clip_grad=dict(max_norm=1),
 )
 param_scheduler = [
@@ -37,7 +39,7 @@ stages = dict(
     generated=dict(
         train_dataloader=dict(dataset=dict(type="mmda.BlobCanvases", **canvas_size)),
         train_cfg=dict(by_epoch=True, max_epochs=dict(_use_="stage_epochs.generated")),
-        optim_wrapper=dict(optimizer=dict(lr=6e-4)),
+        optim_wrapper=dict(optimizer=dict(lr=6e-4), paramwise_cfg=even_rates),
         method_hooks=dict(fit=None),
         test_dataloader=None,
     ),
@@ -46,7 +48,7 @@ stages = dict(
             dataset=dict(_use_="datasets.source", **canvases, zoom_range=1.5, repaint=0.5, blobs=0.3)
         ),
         train_cfg=dict(by_epoch=True, max_epochs=dict(_use_="stage_epochs.pretrain")),
-        optim_wrapper=dict(optimizer=dict(lr=3e-4)),
+        optim_wrapper=dict(optimizer=dict(lr=3e-4), paramwise_cfg=even_rates),
     ),
     # Two copies each learn from half of the k images. Their errors on the other half set the intervals.
     cross_validate=dict(
