@@ -26,7 +26,7 @@ PAIRS = dict(
     fluorescence=("nuclei/stained", "nuclei/fluorescence"),
     stained=("nuclei/fluorescence", "nuclei/stained"),
 )
-ROWS = ("default", "source_only", "no_source", "ten_labels", "fine_tune", "oracle", "detr")
+ROWS = ("default", "no_public", "source_only", "no_source", "ten_labels", "fine_tune", "oracle", "detr")
 DETR = "facebook/detr-resnet-50"
 
 
@@ -40,6 +40,7 @@ def request(row: str, source: Path, target: Path, runs: Path, seed: int) -> dict
     ten = dict(labels=ten_labels(target, runs, seed))
     requests: dict[str, dict[str, Any]] = dict(
         default={**labelled, **images},
+        no_public=dict(labelled, **images, public_detector="none"),
         source_only={**labelled, **burn_in_only},
         no_source=dict(images, model=runs / "source_only"),
         ten_labels={**labelled, **images, **ten, **shared},
@@ -90,7 +91,7 @@ def measure(row: str, pair: str, seed: int, data: Path, work_dir: Path) -> dict[
     run = mmda.detect(**request(row, source, target, runs, seed), seed=seed, work_dir=runs / row, resume=True)
     result = dict(row=row, pair=pair, seed=seed, core_minutes=round((time.process_time() - start) / 60, 1))
     result |= coco_scores(run.predictor, target / "test.json")
-    if row in ("default", "detr"):
+    if row in ("default", "no_public", "detr"):
         before = (
             dict(run=DETR, classes=["car"])
             if row == "detr"
