@@ -56,10 +56,10 @@ def _in_fog(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _at_night(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Dim and uneven blue light, which leaves little colour, and sensor noise."""
-    light = rng.uniform(0.08, 0.12) * (1 + 0.3 * _clouds(rng, 3, 1))
+    """Four stops too little of an uneven blue light, which leaves little colour, and sensor noise."""
+    light = rng.uniform(0.04, 0.055) * (1 + 0.3 * _clouds(rng, 3, 1))
     pale = 0.4 * scene + 0.6 * scene.max(2, keepdims=True)
-    return cv2.GaussianBlur(pale * light * (0.7, 0.9, 1.3), (0, 0), 0.8) + 8 + rng.normal(0, 1.5, scene.shape)
+    return cv2.GaussianBlur(pale * light * (0.7, 0.9, 1.3), (0, 0), 0.8) + 8 + rng.normal(0, 1, scene.shape)
 
 
 def _clouds(rng: np.random.Generator, detail: int, channels: int) -> np.ndarray:
