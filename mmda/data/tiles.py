@@ -70,9 +70,3 @@ class Zooms(list[Any]):
 
     def of(self, size: Sequence[int]) -> float | None:
         return group[2] if (group := self.group_of(size)) else None
-
-
-def area_ratio(pixels: int, resize: Mapping[str, Any]) -> int:
-    """``pixels`` over the training size's area, rounded by integer arithmetic so that an ONNX graph can hold it."""
-    usual = math.prod(resize["scale"])
-    return (2 * pixels + usual) // (2 * usual)

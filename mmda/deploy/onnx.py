@@ -14,7 +14,6 @@ import numpy as np
 import onnxruntime
 import torch
 import torch.nn.functional as F
-from mmengine.config import ConfigDict
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 from PIL import Image
@@ -23,10 +22,8 @@ from torchvision.ops import nms, roi_align
 
 from mmda.counting import ImageRegressor
 from mmda.data.images.intensity import colour_mix, to_rgb
-from mmda.data.tiles import area_ratio
 from mmda.deploy.description import Description
 from mmda.deploy.onnx_network import DESCRIPTION
-from mmda.deploy.torch_network import LIMITS
 from mmda.deploy.trained import Trained
 from mmda.detection import BatchedFasterRCNN
 from mmda.detection.batched import roi, rpn
@@ -90,10 +87,6 @@ class _TileCounter(_Graph):
 class _Detector(_Graph):
     outputs = ("boxes", "scores", "labels")
 
-    def __init__(self, trained: Trained) -> None:
-        super().__init__(trained)
-        self.resize = trained.resize
-
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         network, (height, width, _) = self.network, image.shape
         divisor, roi_head = network.data_preprocessor.pad_size_divisor, network.roi_head
@@ -101,8 +94,7 @@ class _Detector(_Graph):
         features = network.extract_feat(F.pad(self.normalised(self.rgb(image)), (0, padding[0], 0, padding[1])))
         sizes = torch.stack([torch.full((1, 1), side, dtype=torch.float32) for side in (width, height)], -1)
 
-        factor = torch.sym_max(area_ratio(height * width, self.resize), 1)
-        cfg, last_cfg = (_with_limits_raised(cfg, factor) for cfg in (network.test_cfg.rpn, roi_head.test_cfg))
+        cfg = network.test_cfg.rpn
         boxes, scores, levels = rpn.candidates(network.rpn_head, rpn.levels(network.rpn_head, features), sizes, cfg)
         priors = _suppressed(boxes[0], scores[0], levels[0], -torch.inf, cfg)[0]
         torch._check(priors.shape[0] > 0)
@@ -119,11 +111,7 @@ class _Detector(_Graph):
         logits, deltas = roi_head.bbox_head(torch.cat(pooled))
         boxes, scores = roi.class_boxes(roi_head.bbox_head, priors[None], logits, deltas, sizes)
         labels = torch.arange(scores.shape[2]).expand_as(scores)
-        return _suppressed(boxes[0], scores.flatten(), labels.flatten(), last_cfg.score_thr, last_cfg)
-
-
-def _with_limits_raised(cfg: ConfigDict, factor: int | torch.SymInt) -> ConfigDict:
-    return ConfigDict({key: value * factor if key in LIMITS else value for key, value in cfg.items()})
+        return _suppressed(boxes[0], scores.flatten(), labels.flatten(), roi_head.test_cfg.score_thr, roi_head.test_cfg)
 
 
 def _suppressed(boxes: Tensor, scores: Tensor, groups: Tensor, floor: float, cfg: Any) -> tuple[Tensor, Tensor, Tensor]:

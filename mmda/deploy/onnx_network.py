@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mmda.data.images.pictures import zoomed_size
-from mmda.data.tiles import area_ratio, fitting_zoom
+from mmda.data.tiles import fitting_zoom
 from mmda.deploy.description import Description
 from mmda.deploy.found import moved
 
@@ -59,9 +59,6 @@ class OnnxNetwork:
             )
             found.append(moved(self.unscaled([cv2.resize(image, tuple(new))])[0], np.divide(size, new)))
         return found
-
-    def limit_factor(self, images: Sequence[np.ndarray]) -> int:
-        return max([1, *(area_ratio(image[..., 0].size, self.resize) for image in images)])
 
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [np.column_stack(self._run(image)).astype(float) for image in images]

@@ -26,9 +26,6 @@ class Detector(Protocol):
     def fitted(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The boxes of images that are first resized by ``resize``, in the images' own pixels."""
 
-    def limit_factor(self, images: Sequence[np.ndarray]) -> int:
-        """How many times ``most_boxes`` `unscaled` can report for each of these."""
-
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The boxes of images that the network sees as they are."""
 
@@ -44,12 +41,11 @@ class TiledDetector:
 
     @classmethod
     def for_objects(cls, detector: Detector, largest: float | None, batch_size: int) -> "TiledDetector":
-        """With tiles of the training size, or up to twice that if the ``largest`` objects would waste them."""
+        """With tiles of the training size, since a transformer's features change in a larger image."""
         (width, height), short = detector.resize["scale"], min(detector.resize["scale"])
         overlap = max(1.1 * largest, 32) if largest else _USUAL_OVERLAP * short
-        if detector.resize.get("keep_ratio"):
-            width = height = int(np.clip(5 * overlap, short, 2 * short))
-        return cls(detector, (width, height), int(min(overlap, min(width, height) / 2)), batch_size)
+        tile = (short, short) if detector.resize.get("keep_ratio") else (width, height)
+        return cls(detector, tile, int(min(overlap, short / 2)), batch_size)
 
     def __call__(self, picture: Picture, zoom: float) -> np.ndarray:
         """The boxes in the picture's own pixels, when the network sees it enlarged ``zoom`` times."""
@@ -62,9 +58,9 @@ class TiledDetector:
             pieces = np.concatenate([pieces, confident(larger_pieces[sides(larger_pieces).max(1) > reach[1]])])
         return np.concatenate([whole, pieces])
 
-    def is_crowded(self, found: np.ndarray, limit_factor: int = 1) -> bool:
+    def is_crowded(self, found: np.ndarray) -> bool:
         """True if the network's limits on proposals and boxes may have left objects out."""
-        return 2 * len(confident(found)) >= limit_factor * self.detector.most_boxes
+        return 2 * len(confident(found)) >= self.detector.most_boxes
 
     def _at(self, picture: Picture, zoom: float) -> list[np.ndarray]:
         size = picture.size_at(zoom)
@@ -76,9 +72,8 @@ class TiledDetector:
         for start in range(0, len(tiles), self.batch_size):
             batch = tiles[start : start + self.batch_size]
             images = [picture.read(tile.window, zoom) for tile in batch]
-            factor = self.detector.limit_factor(images)
             for tile, image, found in zip(batch, images, self.detector.unscaled(images), strict=True):
-                if self.is_crowded(found, factor) and len(parts := _parts(tile, image.shape[1::-1], found)) > 1:
+                if self.is_crowded(found) and len(parts := _parts(tile, image.shape[1::-1], found)) > 1:
                     yield from self._predicted(picture, zoom, parts)
                 else:
                     yield tile, moved(found, shift=tile.window[:2])

@@ -1,7 +1,6 @@
 """Running a trained network with torch, on numpy images."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 
 from mmda.data.appearance import same_size_groups
-from mmda.data.tiles import area_ratio
 from mmda.data.transforms import without_resizing
 from mmda.deploy.trained import Trained
 from mmda.detection.box_detectors import dense_parts
@@ -18,8 +16,6 @@ from mmda.engine.devices import choose_device
 from mmda.engine.layout import channels_last
 from mmda.engine.precision import mixed_precision
 
-LIMITS = ("nms_pre", "max_per_img")
-"""The entries of a ``test_cfg`` that bound an image's proposals and boxes."""
 _CPU_BATCH_PIXELS = 500_000
 """A larger batch falls out of the cache, and is slower."""
 
@@ -41,13 +37,8 @@ class TorchNetwork:
     def fitted(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         return list(map(_boxes, self.samples(images)))
 
-    def limit_factor(self, images: Sequence[np.ndarray]) -> int:
-        """The limits grow with the area, for tiles that are larger than the training images."""
-        return max([1, *(area_ratio(image[..., 0].size, self.resize) for image in images)]) if self._limits() else 1
-
     def unscaled(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        factor = self.limit_factor(images)
-        with mixed_precision(dense_parts(self.module), "auto", self.device), self._raised_limits(factor):
+        with mixed_precision(dense_parts(self.module), "auto", self.device):
             samples = self.samples([self._padded(image) for image in images], self.unscaled_pipeline)
         found = list(map(_boxes, samples))
         for boxes, image in zip(found, images, strict=True):
@@ -76,25 +67,6 @@ class TorchNetwork:
             )
             step = max(min(self.batch_size, fitting), 1)
             yield from (group[start : start + step] for start in range(0, len(group), step))
-
-    def _limits(self) -> list[tuple[Any, str]]:
-        """Where the limits on proposals and boxes are set. A DETR's is its number of queries, which is fixed."""
-        if hasattr(self.module, "decoder"):
-            return []
-        configs = {id(cfg): cfg for part in self.module.modules() if (cfg := getattr(part, "test_cfg", None))}
-        configs |= {id(cfg): cfg for outer in configs.values() for cfg in outer.values() if isinstance(cfg, dict)}
-        return [(cfg, key) for cfg in configs.values() for key in LIMITS if cfg.get(key, 0) > 0]
-
-    @contextmanager
-    def _raised_limits(self, factor: int) -> Iterator[None]:
-        usual = [(cfg, key, cfg[key]) for cfg, key in self._limits()]
-        try:
-            for cfg, key, limit in usual:
-                cfg[key] = limit * factor
-            yield
-        finally:
-            for cfg, key, limit in usual:
-                cfg[key] = limit
 
     def _padded(self, image: np.ndarray) -> np.ndarray:
         """Models such as RT-DETR take only their own size, and none takes just a few pixels."""

@@ -29,9 +29,6 @@ class Blobs:
             0,
         )
 
-    def limit_factor(self, images):
-        return 1
-
     def unscaled(self, images):
         self.pixels += sum(image[..., 0].size for image in images)
         return [self._found(image) for image in images]
