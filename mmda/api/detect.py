@@ -116,7 +116,8 @@ def _classes(
     if unknown := [name for name in chosen or () if name.casefold() not in map(str.casefold, known)]:
         raise InputError(f"--classes names {unknown[0]!r}, but there are only: {', '.join(dict.fromkeys(known))}.")
     wanted = chosen or list(in_data.values()) or known
-    if trained and not chosen and in_data.keys() < (own := {name.casefold(): name for name in trained.classes}).keys():
+    own = {name.casefold(): name for name in trained.classes} if trained else {}
+    if trained and in_data and not chosen and in_data.keys() < own.keys():
         # A few corrected images may lack a rare class of the user's own run. A public model's are mostly unwanted.
         if "cuts" in trained.facts and "source" not in read and not renames:
             wanted = list(own.values())
