@@ -108,11 +108,12 @@ class PublicDetector:
             return coco_text(dict(zip(names, predictions, strict=True)), self.classes)
 
         file = derived_file(work_dir, [self.name, key, names, self.zooms], [item["img_path"] for item in items], text)
-        return file if json.loads(file.read_text()) and self.classes_in(file) else None
+        return file if self.classes_in(file) else None
 
     def classes_in(self, file: Path) -> list[int]:
         """The indices of the classes that a file of `labels` has a sure box of."""
-        content = json.loads(file.read_text())
+        if not (content := json.loads(file.read_text())):
+            return []
         found = {box["category_id"] for box in content["annotations"] if box["score"] >= CUT}
         return [self.classes.index(entry["name"]) for entry in content["categories"] if entry["id"] in found]
 

@@ -99,7 +99,11 @@ def _origins(datasets: Sequence[Path], pixels: Mapping[str, Any]) -> set[str]:
     labelled = formats.read(datasets, pixels=pixels, orientation="upright")
     if not labelled.headers:
         labelled.raise_problems()
-    return {header.copy_of or origin_tag(content_digest(path), None) for path, header in labelled.headers.items()}
+    return {_origin(labelled, path) for path in labelled.headers}
+
+
+def _origin(images: Annotations, path: str, frame: int | None = None) -> str:
+    return images.headers[path].copy_of or origin_tag(content_digest(path), frame)
 
 
 def _candidates(found: Annotations, excluded: set[str], most: int) -> list[dict]:
@@ -108,9 +112,7 @@ def _candidates(found: Annotations, excluded: set[str], most: int) -> list[dict]
     for index in np.random.default_rng(0).permutation(len(items)):
         if len(drawn) == most:
             break
-        item = items[index]
-        own = excluded and found.headers[item["img_path"]].copy_of
-        if not excluded or (own or origin_tag(content_digest(item["img_path"]), item.get("frame"))) not in excluded:
+        if not excluded or _origin(found, items[index]["img_path"], items[index].get("frame")) not in excluded:
             drawn.append(index)
     return [items[index] for index in sorted(drawn)]
 
