@@ -33,6 +33,7 @@ from workloads import WORKLOADS, write_images
 import mmda
 from mmda.cli import main as commands
 from mmda.cli import train
+from mmda.cli.doctor import check_device
 from mmda.compat import CONFIG_DIR
 from mmda.data.synthetic.cells import write_cells
 from mmda.data.synthetic.fog import write_scenes
@@ -102,8 +103,7 @@ def generate(setting: Setting) -> Figures:
 
 
 def doctor(setting: Setting) -> Figures:
-    command("doctor")
-    return dict(torch=torch.__version__, device="cpu" if setting.is_rehearsal else torch.cuda.get_device_name())
+    return dict(torch=torch.__version__, device=check_device())
 
 
 def detect(setting: Setting) -> Figures:

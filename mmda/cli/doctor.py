@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> None:
             "Install libGL (`apt-get install libgl1 libglib2.0-0`), or reinstall opencv-python-headless.",
         ),
         ("torchvision", _torchvision, "Install torch and torchvision together: `pip install -U torch torchvision`."),
-        ("device", _device, "Until that is mended, use --device cpu."),
+        ("device", check_device, "Until that is mended, use --device cpu."),
         ("detector", _detector, "Mend the failures above, or reinstall mmda in a new virtual environment."),
         ("mim", _mim, "Install mmda with pip: mim finds it only as an installed package."),
     ]
@@ -52,7 +52,8 @@ def _torchvision() -> str:
     return f"{torchvision.__version__} with torch {torch.__version__}"
 
 
-def _device() -> str:
+def check_device() -> str:
+    """Run torch's and torchvision's kernels on the default device, and describe it."""
     import torch
 
     from mmda.engine.devices import choose_device, gpu_fault
