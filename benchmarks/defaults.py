@@ -6,16 +6,21 @@ DATA has a folder for each domain, with images/{train,test} and {train,test}.jso
 import argparse
 import contextlib
 import io
+import itertools
 import json
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from default_rows import DETR, HARMFUL, ROWS, request
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import mmda
+from mmda.api.recipes import TrainingOptions
+from mmda.engine.config import read_config
+from mmda.patching import replaced
 from mmda.report.run import logged_curves
 
 PAIRS = dict(
@@ -26,39 +31,6 @@ PAIRS = dict(
     fluorescence=("nuclei/stained", "nuclei/fluorescence"),
     stained=("nuclei/fluorescence", "nuclei/stained"),
 )
-ROWS = ("default", "no_public", "source_only", "no_source", "ten_labels", "fine_tune", "oracle", "detr")
-DETR = "facebook/detr-resnet-50"
-
-
-def request(row: str, source: Path, target: Path, runs: Path, seed: int) -> dict[str, Any]:
-    """The arguments of `mmda.detect` for a row. ``runs`` has a folder for each row of this pair and seed."""
-    labelled, images = dict(source=source / "train.json"), dict(target=target / "images/train")
-    burn_in_only = dict(method="source_only", cfg_options={"stages.adapt": None})
-    shared = dict(
-        cfg_options={f"stages.{name}.work_dir": str(runs / "default" / name) for name in ("burn_in", "adapt")}
-    )
-    ten = dict(labels=ten_labels(target, runs, seed))
-    requests: dict[str, dict[str, Any]] = dict(
-        default={**labelled, **images},
-        no_public=dict(labelled, **images, public_detector="none"),
-        source_only={**labelled, **burn_in_only},
-        no_source=dict(images, model=runs / "source_only"),
-        ten_labels={**labelled, **images, **ten, **shared},
-        fine_tune=dict(ten, model=runs / "source_only", method="fine_tune"),
-        oracle=dict(source=target / "train.json", **burn_in_only),
-        detr=dict(images, model=DETR, classes=["car"]),
-    )
-    return requests[row]
-
-
-def ten_labels(target: Path, runs: Path, seed: int) -> Path:
-    content = json.loads((target / "train.json").read_text())
-    drawn = [content["images"][i] for i in np.random.default_rng(seed).permutation(len(content["images"]))[:10]]
-    images = [dict(image, file_name=str(target / image["file_name"])) for image in drawn]
-    boxes = [box for box in content["annotations"] if box["image_id"] in {image["id"] for image in images}]
-    runs.mkdir(parents=True, exist_ok=True)
-    (runs / "ten.json").write_text(json.dumps(dict(content, images=images, annotations=boxes)))
-    return runs / "ten.json"
 
 
 def coco_scores(predictor: Any, labels: Path, only_ap50: bool = False) -> dict[str, float]:
@@ -85,23 +57,47 @@ def coco_scores(predictor: Any, labels: Path, only_ap50: bool = False) -> dict[s
     return {name: round(100 * float(score), 1) for name, score in scores.items()}
 
 
-def measure(row: str, pair: str, seed: int, data: Path, work_dir: Path) -> dict[str, Any]:
-    (source, target), runs = (data / domain for domain in PAIRS[pair]), work_dir / f"{pair}_{seed}"
-    start = time.process_time()
-    run = mmda.detect(**request(row, source, target, runs, seed), seed=seed, work_dir=runs / row, resume=True)
-    result = dict(row=row, pair=pair, seed=seed, core_minutes=round((time.process_time() - start) / 60, 1))
-    result |= coco_scores(run.predictor, target / "test.json")
-    if row in ("default", "no_public", "detr"):
-        before = (
-            dict(run=DETR, classes=["car"])
-            if row == "detr"
-            else dict(run=run, weights=runs / row / "burn_in/model.pth")
-        )
-        result["before"] = coco_scores(mmda.Predictor(**before), target / "test.json")
-    curves = logged_curves(runs / row / "adapt")
-    return result | {
-        key: round(curves[key][1][-1], 1) for key in ("pseudo_boxes", "selection/chosen_iteration") if key in curves
+def true_boxes(run: mmda.Run, labels: Path) -> float:
+    """How many objects a training image or crop of the target holds, to compare with its pseudo-boxes."""
+    cfg, truth = read_config(run.work_dir / "config.py"), json.loads(labels.read_text())
+    crop, side = cfg.train_dataloader.dataset.random.get("crop"), max(cfg.train_dataloader.dataset.fixed.resize.scale)
+    sizes = {image["id"]: np.array([image["width"], image["height"]]) for image in truth["images"]}
+    shares = {
+        i: np.minimum(crop["side"] * size.max() / side / size, 1).prod() if crop else 1 for i, size in sizes.items()
     }
+    return sum(shares[box["image_id"]] for box in truth["annotations"]) / len(sizes)
+
+
+def measure(row: str, pair: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
+    source, target = (args.data.absolute() / domain for domain in PAIRS[pair])
+    runs, start = args.work_dir.absolute() / f"{pair}_{seed}", time.perf_counter()
+    with recipe_of(args):
+        run = mmda.detect(**request(row, source, target, runs, seed), seed=seed, work_dir=runs / row, resume=True)
+    result: dict[str, Any] = dict(row=row, pair=pair, seed=seed, minutes=round((time.perf_counter() - start) / 60, 1))
+    result |= coco_scores(run.predictor, target / "test.json")
+    if row == "default":
+        burn_in = mmda.Predictor(run, weights=runs / "default/burn_in/model.pth")
+        result["before"] = coco_scores(burn_in, target / "test.json")
+    if row == "detr":
+        result["before"] = coco_scores(mmda.Predictor(DETR, classes=["car"]), target / "test.json")
+    curves = {name: values for name, (_, values) in logged_curves(runs / row / "adapt").items()}
+    if "pseudo_boxes" in curves:
+        boxes = curves["pseudo_boxes"][-1], true_boxes(run, target / "train.json")
+        result["pseudo_and_true_boxes"] = np.round(boxes, 1).tolist()
+    if "selection/chosen_iteration" in curves:
+        result["chosen_iteration"] = curves["selection/chosen_iteration"][-1]
+    if row in HARMFUL:
+        checks = [run.results["stages"]["burn_in"]["metrics"]["AP50"], *curves["AP50"]]
+        result |= dict(checks=np.round(checks, 1).tolist(), delivered=round(run.metrics["AP50"], 1))
+    return result
+
+
+def add_recipe_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu-recipe", action="store_true", help="on a GPU, keep a CPU's sizes and schedules")
+
+
+def recipe_of(args: argparse.Namespace) -> contextlib.AbstractContextManager:
+    return replaced(TrainingOptions, "on_gpu", False) if args.cpu_recipe else contextlib.nullcontext()
 
 
 if __name__ == "__main__":
@@ -113,8 +109,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--pairs", nargs="+", choices=list(PAIRS), default=list(PAIRS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    add_recipe_argument(parser)
     args = parser.parse_args()
-    for seed in args.seeds:
-        for pair in args.pairs:
-            for row in args.rows:
-                print(json.dumps(measure(row, pair, seed, args.data.absolute(), args.work_dir.absolute())), flush=True)
+    for seed, pair, row in itertools.product(args.seeds, args.pairs, args.rows):
+        print(json.dumps(measure(row, pair, seed, args)), flush=True)

@@ -23,16 +23,16 @@ class Row(NamedTuple):
 
 
 _RECOMMENDED = read_config(CONFIG_DIR / "_base_/methods/recommended.py").to_dict()
-_SAME_AUGMENTATION = {"model.views.sup.zoom": _RECOMMENDED["zoom"], "strong.erase": ()}
+SAME_AUGMENTATION = {"model.views.sup.zoom": _RECOMMENDED["zoom"], "strong.erase": ()}
 _NO_TEACHER = dict.fromkeys(("model.objectives", "model.views.unsup_teacher", "model.views.unsup_student", "selection"))
 # Test scores at each of the teacher's checks. They only report.
-_CURVE = {
+CURVE = {
     "stages.adapt.val_dataloader": dict(_use_="test_dataloader"),
     "stages.adapt.val_evaluator": dict(_use_="test_evaluator"),
     "stages.adapt.val_cfg": dict(type="ValLoop"),
     "stages.adapt.train_cfg.val_interval": 50,
 }
-_CHOSEN = {"selection": dict(_RECOMMENDED["selection"], _delete_=True), **_CURVE}
+_CHOSEN = {"selection": dict(_RECOMMENDED["selection"], _delete_=True), **CURVE}
 METHODS = {
     "source_only_plain": Row("source_only", {"model.views.sup.steps.strong": None}, 3),
     "source_only": Row("source_only", {}),
@@ -41,9 +41,9 @@ METHODS = {
     "cmt": Row("cmt", {}, burn_in="adaptive_teacher"),
     "cctf": Row("cctf", {}),
     "aldi": Row("aldi", {}, burn_in="source_only"),
-    "source_only_same_augmentation": Row("source_only", _SAME_AUGMENTATION, 3),
-    "recommended": Row("recommended", _CURVE, 3),
-    "oracle": Row("oracle", _SAME_AUGMENTATION, 3),
+    "source_only_same_augmentation": Row("source_only", SAME_AUGMENTATION, 3),
+    "recommended": Row("recommended", CURVE, 3),
+    "oracle": Row("oracle", SAME_AUGMENTATION, 3),
 }
 ABLATIONS = {
     "no_palette": Row("recommended", {"model.views.sup.steps.style": None, "selection": None}),
@@ -55,9 +55,9 @@ ABLATIONS = {
 DECLINING = {
     "mean_teacher_chosen": Row("mean_teacher", _CHOSEN, burn_in="source_only"),
     "cctf_chosen": Row("cctf", _CHOSEN, burn_in="cctf"),
-    "threshold_0.1": Row("recommended", {"model.pseudo_threshold": 0.1, **_CURVE}, burn_in="recommended"),
-    "threshold_0.99": Row("recommended", {"model.pseudo_threshold": 0.99, **_CURVE}, burn_in="recommended"),
-    "rate_0.01": Row("recommended", {"optim_wrapper.optimizer.lr": 0.01, **_CURVE}, burn_in="recommended"),
+    "threshold_0.1": Row("recommended", {"model.pseudo_threshold": 0.1, **CURVE}, burn_in="recommended"),
+    "threshold_0.99": Row("recommended", {"model.pseudo_threshold": 0.99, **CURVE}, burn_in="recommended"),
+    "rate_0.01": Row("recommended", {"optim_wrapper.optimizer.lr": 0.01, **CURVE}, burn_in="recommended"),
 }
 ROWS = {
     **METHODS,

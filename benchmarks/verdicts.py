@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from defaults import PAIRS
+from defaults import PAIRS, add_recipe_argument, recipe_of
 from PIL import Image
 
 import mmda
@@ -99,11 +99,13 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/defaults"))
     parser.add_argument("--runs", nargs="+", choices=[*PAIRS, *FAILURES], default=[*PAIRS, *FAILURES])
+    add_recipe_argument(parser)
     args = parser.parse_args()
     data, work_dir = args.data.absolute(), args.work_dir.absolute()
     for name in args.runs:
         if name in PAIRS:
             result = measure(work_dir / f"{name}_0/default", data / PAIRS[name][1] / "test.json")
         else:
-            result = measure(failing_run(name, data, work_dir), None)
+            with recipe_of(args):
+                result = measure(failing_run(name, data, work_dir), None)
         print(json.dumps(dict(run=name, **result)), flush=True)
