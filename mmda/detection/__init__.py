@@ -1,5 +1,6 @@
 """Object detection with no target labels. Importing this registers its parts."""
 
+from mmda.compat.heads import mend_ssd_head
 from mmda.detection.backbones import FoundationFusion, TimmPyramid
 from mmda.detection.batched.faster_rcnn import BatchedFasterRCNN
 from mmda.detection.budget import TimeBudgetHook
@@ -17,6 +18,8 @@ from mmda.detection.objectives.supervised import SupervisedLoss
 from mmda.detection.selection import TeacherSelectionHook
 from mmda.detection.teacher import TeacherEMAHook
 from mmda.detection.thresholds import AdaptiveThreshold, BoundedThreshold
+
+mend_ssd_head()
 
 __all__ = [
     "AP50Metric",

@@ -31,6 +31,7 @@ MMDET = {
     "fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py": NARROW,
     "rtmdet/rtmdet_tiny_8xb32-300e_coco.py": {},
     "yolox/yolox_tiny_8xb8-300e_coco.py": {},
+    "ssd/ssdlite_mobilenetv2-scratch_8xb24-600e_coco.py": {},
     "dino/dino-4scale_r50_8xb2-12e_coco.py": overlay(
         NARROW,
         dict(
@@ -78,6 +79,8 @@ def test_a_teachers_box_lands_on_its_object_and_is_learnt_from(name):
     total.backward()
     assert losses["pseudo_boxes"] == 1 and total.isfinite()
     assert any(weight.grad is not None and weight.grad.any() for weight in model.student.backbone.parameters())
+    found = model.student.eval().predict(batch["inputs"][STRONG], batch["data_samples"][STRONG], rescale=False)
+    assert [sample.pred_instances.bboxes.shape[1] for sample in found] == [4, 4]
 
 
 @pytest.mark.parametrize("name", [name for name in MMDET if name.startswith(("retinanet", "yolox", "mask"))])
