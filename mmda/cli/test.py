@@ -2,7 +2,9 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mmda.cli import arguments
 from mmda.destinations import Destinations
@@ -28,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         cfg = read_config(args.config, {**arguments.config_options(args), "load_from": args.checkpoint})
         cfg.setdefault("work_dir", str(Path("work_dirs", Path(args.config).stem)))
         destination = Destinations("test", args.overwrite, [args.checkpoint, args.config])
-        drawings = Path(args.show_dir or ".")  # mmdet names them like the images, which they could replace.
+        drawings = Path(args.show_dir or ".")
         if drawings.is_absolute() and any(drawings.glob("*")) and not args.overwrite:
             raise InputError(f"{drawings} already holds files. Choose another --show-dir, or add --overwrite.")
         if args.out:
@@ -45,6 +47,13 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         from mmda.engine.stages import StagedRunner
 
-        StagedRunner(cfg).test()
+        StagedRunner(cfg).test(partial(_check_drawings, folder=drawings) if args.show_dir else None)
         if args.out and is_main_process():
             destination.claim(Path(args.out))
+
+
+def _check_drawings(runner: Any, folder: Path) -> None:
+    """mmdet names its drawings like the images, so in the images' folder they would replace them."""
+    dataset, folder = runner.test_dataloader.dataset, Path(runner.work_dir, runner.timestamp, folder)
+    images = [Path(dataset.get_data_info(index)["img_path"]) for index in range(len(dataset))]
+    Destinations("test", True, images, "Choose another --show-dir").check(*(folder / image.name for image in images))

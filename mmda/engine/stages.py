@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from functools import cached_property
@@ -132,8 +132,8 @@ class StagedRunner:
             files.write(self.work_dir / RESULTS, record_text(results))
         return results
 
-    def test(self) -> dict[str, float]:
-        """Score ``cfg.load_from`` on the test set."""
+    def test(self, check: Callable[[Runner], None] | None = None) -> dict[str, float]:
+        """Score ``cfg.load_from`` on the test set. ``check`` sees the Runner first."""
         state, meta = read_weights(self.cfg.load_from)
         top = self.cfg.to_dict()
         with explained_missing_data(top), self._on_device(top):
@@ -142,6 +142,8 @@ class StagedRunner:
                 raise InputError("The config has no test set.")
             runner = build_runner(without_start(plain), self.work_dir, "test", self.quiet)
             load_weights(model_of(runner), state, self.cfg.load_from)
+            if check:
+                check(runner)
             metrics = runner.test()
         close_log(runner)
         return metrics

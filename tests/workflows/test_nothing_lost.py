@@ -96,6 +96,14 @@ def test_a_foreign_file_at_any_output_stays(name, output, home, fog, cells, tmp_
     assert name == "demo" or [path for path in tmp_path.rglob("*") if path.is_file()] == [mine]
 
 
+def test_drawings_never_replace_the_test_images(fog, tmp_path):
+    images, run = shutil.copytree(fog, tmp_path / "fog") / "foggy/test", tmp_path / "run"
+    detect(tmp_path / "fog", run, "--val=foggy/test.json")
+    with pytest.raises(SystemExit, match="is an input"):
+        test.main([str(run / "config.py"), str(run / "model.pth"), f"--show-dir={images}", "--overwrite"])
+    assert (images / "0000.png").read_bytes() == (fog / "foggy/test/0000.png").read_bytes()
+
+
 def test_predict_replaces_only_its_own_unchanged_output(home, fog, tmp_path):
     images, out = shutil.copytree(fog / "foggy/test", tmp_path / "images"), tmp_path / "out"
     for run in ("detector", "counter"):
