@@ -6,17 +6,16 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from mmda.data.annotations import Annotations
 from mmda.data.tiles import Zooms
 from mmda.files import content_digest, write_text
+from mmda.sampling import evenly
 
 FOLDER = "start"
 _FIELD_PIXELS = 400_000
-T = TypeVar("T")
 
 
 def derived_file(work_dir: Path, settings: object, images: Iterable[str], text: Callable[[], str]) -> Path:
@@ -26,10 +25,6 @@ def derived_file(work_dir: Path, settings: object, images: Iterable[str], text: 
     if not path.exists():
         write_text(path, text())
     return path
-
-
-def evenly(items: Sequence[T], most: int) -> list[T]:
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)]
 
 
 def image_root(images: Annotations) -> Path:

@@ -4,11 +4,11 @@ import hashlib
 import os
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from mmda.data.images.video import FrameReader, is_video, size_and_length
 from mmda.files import Paths, absolute_path, atomic, content_digest, path_list
+from mmda.sampling import evenly
 
 _FOLDER = "frames"
 _FRAMES, _FEWEST_OF_A_VIDEO = 300, 10
@@ -28,7 +28,7 @@ def with_sampled_frames(images: Paths | None, data_root: str, work_dir: str | Pa
 def _sampled(video: Path, most: int, work_dir: Path) -> Path:
     folder = work_dir / _FOLDER / hashlib.sha256(f"{content_digest(video)} {most}".encode()).hexdigest()[:16]
     (_, length), read = size_and_length(video), FrameReader()
-    numbers = np.linspace(0, length - 1, min(length, most)).round().astype(int).tolist()
+    numbers = evenly(range(length), most)
     for number in numbers:
         if not (path := folder / f"{number:07}.jpg").exists():
             with atomic(path) as partial:

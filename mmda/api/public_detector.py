@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from mmdet.datasets import CocoDataset
 
-from mmda.api.derived import affordable, derived_file, evenly, image_root, relative_names
+from mmda.api.derived import affordable, derived_file, image_root, relative_names
 from mmda.data.annotations import Annotations, Box
 from mmda.data.tiles import Zooms
 from mmda.deploy.found import overlaps
@@ -20,6 +20,7 @@ from mmda.deploy.predictor import Predictor
 from mmda.deploy.scale import ObjectScale
 from mmda.deploy.self_labels import InputChange, label_images
 from mmda.errors import InputError
+from mmda.sampling import evenly
 
 DEFAULT = "facebook/detr-resnet-50"
 CUT, UNCERTAIN_ABOVE = 0.8, 0.4

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mmda.api.derived import derived_file, evenly
+from mmda.api.derived import derived_file
 from mmda.data.annotations import Annotations
 from mmda.data.images.pictures import Picture
 from mmda.data.tiles import Zooms, fitting_zoom
@@ -18,6 +18,7 @@ from mmda.deploy.found import NOTHING, confident
 from mmda.deploy.predictor import Predictor
 from mmda.deploy.scale import Evidence, ObjectScale
 from mmda.deploy.zoom_search import PROBES, ZoomFinder
+from mmda.sampling import evenly
 
 _NEW_DOMAIN = ("target", "labels")
 _MUCH_LARGER = 1.5

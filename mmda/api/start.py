@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmda.api.derived import FOLDER, affordable, derived_file, evenly, relative_names
+from mmda.api.derived import FOLDER, affordable, derived_file, relative_names
 from mmda.data.annotations import Annotations
 from mmda.data.tiles import fitting_zoom
 from mmda.deploy.classes import weights_for_classes, with_class_count
@@ -20,6 +20,7 @@ from mmda.deploy.trained import Trained
 from mmda.engine.checkpoints import save_state
 from mmda.errors import InputError
 from mmda.files import content_digest
+from mmda.sampling import evenly
 
 _IMAGES_FOR_BACKGROUND, _SMOKE_IMAGES = 24, 4
 _CPU_FIELDS, _GPU_FIELDS = 1000, 40_000

@@ -18,7 +18,7 @@ def add_predictor_arguments(parser: argparse.ArgumentParser) -> None:
         "--zoom", type=float, metavar="Z", help="how many times to enlarge images for the network (default: found)"
     )
     parser.add_argument("--batch-size", type=int, default=8, help="default: %(default)s")
-    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    arguments.add_device_argument(parser)
 
 
 def predictor_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from mmda.engine.runners import model_of
 from mmda.errors import InputError
 from mmda.files import content_digest
 from mmda.registry import DATASETS, HOOKS
+from mmda.sampling import evenly
 
 _CALIBRATED_ON, _HELD_OUT_PER_FOLD, _MOST_UNLABELLED = 50, 100, 100
 _MOST_UNLABELLED_PIXELS = 2048**2
@@ -90,14 +91,9 @@ class DensityFitHook(Hook):
             zoom = dataset.scale.zoom_for(picture.size, picture.pixel_size)
             return [(picture, zoom)] if zoom and math.prod(picture.size_at(zoom)) <= _MOST_UNLABELLED_PIXELS else []
 
-        infos = map(unlabelled.get_data_info, _spread(range(len(unlabelled)), _MOST_UNLABELLED))
+        infos = map(unlabelled.get_data_info, evenly(range(len(unlabelled)), _MOST_UNLABELLED))
         pictures = (pair for info in infos if content_digest(info["img_path"]) not in known for pair in zoomed(info))
         return [tally.descriptors for tally in tally_pictures(pictures, model.on_arrays)]
-
-
-def _spread(indices: Sequence[int], most: int) -> list[int]:
-    """At most ``most`` of them, at even steps from the first to the last."""
-    return [indices[i] for i in np.linspace(0, len(indices) - 1, min(len(indices), most)).round().astype(int)]
 
 
 def _tallies(model: DensityCounter, dataset: CountCanvases, fold: int, indices: Sequence[int]) -> list[Tally]:
@@ -123,7 +119,7 @@ def _calibrate(
     applied: bool = True,
 ) -> list[Tally]:
     """A class that no image has a count of is scaled as the total is. Both sums get one more object, for rare ones."""
-    tallies = _tallies(model, dataset, fold, indices := _spread(indices, most))
+    tallies = _tallies(model, dataset, fold, indices := evenly(indices, most))
     counts = np.array([np.append(tally.counts.sum(), tally.counts) for tally in tallies])
     truths = _truths([dataset.images[i] for i in indices], counts.shape[1] - 1)
     is_known = ~np.isnan(truths)
@@ -141,7 +137,7 @@ def _cross_validated(model: DensityCounter, dataset: CountCanvases, narrowing: f
     seen, counts, images = set(model.facts["seen"]), [], []
     for fold in range(dataset.folds):
         unseen = [i for i in range(len(dataset)) if content_digest(dataset.images[i]["img_path"]) not in seen]
-        held_out = _spread(sorted({*unseen} - {*dataset.trained_on(fold)}), _HELD_OUT_PER_FOLD)
+        held_out = evenly(sorted({*unseen} - {*dataset.trained_on(fold)}), _HELD_OUT_PER_FOLD)
         counts += [np.append(t.counts.sum(), t.counts) for t in _tallies(model, dataset, fold, held_out)]
         images += [dataset.images[i] for i in held_out]
     if len(images) < 2:

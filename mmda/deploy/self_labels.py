@@ -16,6 +16,7 @@ from mmda.deploy.predictor import Predictor
 from mmda.ops.boxes import clip, mirrored
 from mmda.ops.fusion import fuse_views
 from mmda.ops.stability import Found, box_masses, stability_score
+from mmda.sampling import evenly
 
 _PROBED_IMAGES = 12
 _SCALES = (0.7, 1.5)
@@ -51,9 +52,8 @@ class InputChange(NamedTuple):
 
 def choose_change(predictor: Predictor, images: Sequence[dict]) -> InputChange:
     """The look, and then the scale, under which the model finds most boxes again in a second view. No label is read."""
-    spread = np.linspace(0, len(images) - 1, min(len(images), _PROBED_IMAGES)).round().astype(int)
     detector, classes, masses = predictor.detector(), max(predictor.names) + 1, {}
-    probed = [_one_field(predictor.picture(images[i]), detector) for i in spread]
+    probed = [_one_field(predictor.picture(image), detector) for image in evenly(images, _PROBED_IMAGES)]
 
     def best_of(changes: list[InputChange]) -> InputChange:
         for change in (change for change in changes if change not in masses):

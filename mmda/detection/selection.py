@@ -18,6 +18,7 @@ from mmda.errors import InputError
 from mmda.ops.boxes import mirrored
 from mmda.ops.stability import Found, box_masses, stability_score
 from mmda.registry import DATASETS, HOOKS
+from mmda.sampling import evenly
 
 _SHRINK, _BATCH = 0.8, 4
 
@@ -50,8 +51,8 @@ class TeacherSelectionHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         dataset = DATASETS.build(self.images)
-        spread = torch.linspace(0, len(dataset) - 1, min(self.size, len(dataset))).round().long().tolist()
-        self.items = [dataset[index] for index in spread[runner.rank :: runner.world_size]]
+        chosen = evenly(range(len(dataset)), self.size)
+        self.items = [dataset[index] for index in chosen[runner.rank :: runner.world_size]]
         if runner.iter == 0:
             self._judge(runner, 0)
 

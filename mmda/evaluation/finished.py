@@ -5,9 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import numpy as np
 from mmengine.registry import DefaultScope
 
 from mmda.data import formats
@@ -24,7 +23,6 @@ from mmda.registry import DATASETS
 
 _SOURCE_STAGES = ("burn_in", "pretrain")
 _UNLABELLED_TYPES = ("UnlabelledImages", "ModelLabelledImages")
-T = TypeVar("T")
 
 
 class Images(NamedTuple):
@@ -121,11 +119,6 @@ class FinishedRun:
             records = [by_path[record.path] for record in records]
         paths = [str(absolute_path(entry.get("data_root", ""), path)) for path in path_list(entry.get("path"))]
         return Images(items, records, paths) if items else None
-
-
-def spread(things: Sequence[T], most: int) -> list[T]:
-    """At most so many, at even steps."""
-    return [things[index] for index in np.linspace(0, len(things) - 1, min(most, len(things))).round().astype(int)]
 
 
 def _record(info: Mapping[str, Any], classes: Sequence[str]) -> Record:

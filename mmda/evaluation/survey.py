@@ -16,9 +16,10 @@ from mmda.deploy.prediction import USUAL_CUT, Detection, Prediction
 from mmda.deploy.predictor import Predictor
 from mmda.errors import InputError
 from mmda.evaluation.doubt import doubts
-from mmda.evaluation.finished import FinishedRun, Images, spread
+from mmda.evaluation.finished import FinishedRun, Images
 from mmda.evaluation.matching import Outcome, Ranking
 from mmda.evaluation.scenes import Scene, predict, scenes_of
+from mmda.sampling import evenly
 
 _PIXELS, _IMAGES = 7e6, (10, 64)
 """On a CPU: the network's pixels in the surveyed images, and the range of their number."""
@@ -86,7 +87,7 @@ def take_survey(run: FinishedRun) -> Survey | None:
         found = [prediction._replace(cuts=cuts) for prediction in found]
         if not _faint(found, cuts) or run.is_smoke:  # A class may only be rare, so it gets a second look.
             break
-    labelled = spread(range(len(run.labels.items)), min(count, _LABELLED_IMAGES)) if run.labels else []
+    labelled = evenly(range(len(run.labels.items)), min(count, _LABELLED_IMAGES)) if run.labels else []
     if run.labels:
         cuts = _with_labels(run, run.labels, labelled, cuts)
         found = [prediction._replace(cuts=cuts) for prediction in found]

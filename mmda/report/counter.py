@@ -12,7 +12,7 @@ from mmda.deploy.outputs.images import shrunk_pixels
 from mmda.deploy.prediction import Prediction
 from mmda.evaluation.counts import score_counts
 from mmda.evaluation.doubt import doubts
-from mmda.evaluation.finished import FinishedRun, Images, spread
+from mmda.evaluation.finished import FinishedRun, Images
 from mmda.evaluation.result import Evaluation
 from mmda.evaluation.survey import SHOWN
 from mmda.evaluation.wording import headline, number, typical_error, with_interval
@@ -20,6 +20,7 @@ from mmda.report import parts
 from mmda.report.figures import chart
 from mmda.report.page import Alert, Answer, Findings, Picture, Section
 from mmda.report.parts import AFTER, BEFORE, PICTURE_SIDE
+from mmda.sampling import evenly
 
 _SURVEYED_IMAGES = 48
 _MOST_UNFAMILIAR, _FEWEST_IMAGES = 0.25, 5
@@ -99,7 +100,7 @@ def _cross_validated(held_out: dict[str, Any], findings: Findings) -> float | No
 
 
 def _unlabelled(run: FinishedRun, images: Images, findings: Findings) -> list[Prediction]:
-    items = spread(images.items, SHOWN if run.is_smoke else _SURVEYED_IMAGES)
+    items = evenly(images.items, SHOWN if run.is_smoke else _SURVEYED_IMAGES)
     found = list(run.predictor.stream(items))
     if run.unadapted and not run.test:
         before, after = ([p.count or 0 for p in own] for own in (run.unadapted.stream(items), found))

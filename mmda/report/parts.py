@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmda.deploy.outputs.drawing import colour_of
-from mmda.evaluation.finished import FinishedRun, Images, spread
+from mmda.evaluation.finished import FinishedRun, Images
 from mmda.evaluation.result import Evaluation
 from mmda.evaluation.wording import class_table, metric_table
 from mmda.report.page import Section
+from mmda.sampling import evenly
 
 BEFORE, AFTER = "before adapting", "after adapting"
 PICTURE_SIDE = 640
@@ -18,7 +19,7 @@ _NAMED_PATHS = 3
 
 
 def scored_images(test: Images) -> Images:
-    return test._replace(items=spread(test.items, _SCORED_IMAGES), records=spread(test.records, _SCORED_IMAGES))
+    return test._replace(items=evenly(test.items, _SCORED_IMAGES), records=evenly(test.records, _SCORED_IMAGES))
 
 
 def resamples(run: FinishedRun) -> int:

@@ -18,6 +18,7 @@ from mmda.data.images.intensity import channel_statistics, fit_ranges, to_rgb
 from mmda.data.images.tiff import PROJECTIONS
 from mmda.data.tiles import Region, cut_tiles
 from mmda.errors import InputError
+from mmda.sampling import evenly
 
 _SAMPLED_IMAGES = 64
 _SAMPLED_REGIONS, _SAMPLED_SIDE = 200, 128
@@ -105,10 +106,9 @@ class ImageReader:
         header = self.header(paths[0])
         if fixed := self.fixed_ranges(header):
             return fixed
-        spread = np.linspace(0, len(paths) - 1, min(len(paths), _SAMPLED_IMAGES)).round().astype(int)
         channels = tuple(self.channels or ())
         statistics = []
-        for path in (paths[i] for i in spread):
+        for path in evenly(paths, _SAMPLED_IMAGES):
             with suppress(InputError):  # It is named when it is read for use, and must not cost the others their range.
                 statistics.append(_statistics(path, os.stat(path).st_mtime_ns, channels, self.planes))
         if not statistics:
