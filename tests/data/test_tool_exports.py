@@ -272,6 +272,19 @@ def test_a_rotated_voc_box_gives_its_extent(tmp_path):
     assert corners(read(unpacked(tmp_path, "a.jpg", {"a.xml": text}))) == [("cat", 29, 20, 51, 40)]
 
 
+def test_brush_masks_without_boxes_do_not_pass_for_background(tmp_path):
+    def export(*regions):
+        results = [dict(value=region) for region in regions]
+        return unpacked(
+            tmp_path, "a.jpg", {"t.json": [dict(data=dict(image="a.jpg"), annotations=[dict(result=results)])]}
+        )
+
+    brush = dict(format="rle", rle=[0, 0, 96, 0], brushlabels=["cat"])
+    assert "brush masks" in formats.read(export(brush)).problems[0]
+    assert "brush masks" in formats.read(export(STUDIO[0], brush, brush)).problems[0]
+    assert corners(read(export(*STUDIO, brush, brush))) == BOXES
+
+
 def test_camera_traps_keep_empty_images_but_not_animals_without_a_box(tmp_path):
     content = coco(categories=[dict(id=0, name="empty"), *CATEGORIES])
     content["images"] += [dict(id="e", file_name="e.jpg"), dict(id="u", file_name="u.jpg")]

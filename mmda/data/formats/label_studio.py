@@ -45,6 +45,9 @@ def read(path: Path) -> Annotations:
                 not _add(region, record, None if is_export or "data" not in task else score_of(region.get("score")))
                 for region in regions
             )
+            # Masks beside boxes are taken to show the same objects. Without boxes, the image would pass for empty.
+            if sum("rle" in region for region in regions) > len(record.boxes) + len(record.points):
+                raise ValueError("it has brush masks, which mmda cannot read: export it as 'Brush labels to COCO'")
             annotations.records.append(record)
     annotations.notes += [f"left out {count} {what}" for what, count in left_out.items() if count]
     annotations.name_classes()
