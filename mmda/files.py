@@ -49,11 +49,8 @@ def encoded(text: str) -> bytes:
 
 def file_digest(path: str | os.PathLike) -> str:
     """The SHA-256 of a file's contents."""
-    digest = hashlib.sha256()
     with open(path, "rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def content_digest(path: str | os.PathLike) -> str:

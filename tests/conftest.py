@@ -1,3 +1,5 @@
+import gc
+
 import miniatures
 import numpy as np
 import pytest
@@ -52,3 +54,12 @@ def cells(tmp_path_factory):
     for domain in ("S", "T3"):
         write_cells(root, domain, images=20)
     return root
+
+
+def pytest_collection_finish():
+    """Every stage ends with a full garbage collection, which would otherwise go through the stack's modules again."""
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # Compiled extensions report what is still alive at exit as leaks.

@@ -1,5 +1,6 @@
 """Short runs of both tasks through tools/train.py, in this process or in one that can be killed."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -88,7 +89,7 @@ def arguments(method, request, folder, *options):
 def start(function, *args):
     """In a process of its own group, forked from a server that has done the imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["runs", "mmda.engine.stages", "mmda.report.run"])
+    context.set_forkserver_preload(["runs", "mmda.engine.stages", "mmda.detection", "mmda.counting", "mmda.report.run"])
     errors = tempfile.NamedTemporaryFile()  # noqa: SIM115
     process = context.Process(target=_alone, args=(errors.name, function, *args))
     process.start()
@@ -101,6 +102,7 @@ def _alone(errors, function, *args):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.setpgrp()
     torch.set_num_threads(1)
+    gc.freeze()
     function(*args)
 
 

@@ -70,7 +70,7 @@ def test_deformable_attention_has_the_gradients_of_its_values(stand_ins):
     assert torch.autograd.gradcheck(lambda value, *points: attend(value, shapes, starts, *points, 64), inputs)
 
 
-@pytest.mark.skipif(not has_compiled_ops(), reason="needs an mmcv with compiled ops: make test-upstream")
+@pytest.mark.skipif(not has_compiled_ops(), reason="needs an mmcv with compiled ops")
 @pytest.mark.parametrize(("offset", "sampling_ratio", "aligned"), [(0, 0, True), (1, 2, False), (0, 1, True)])
 def test_the_stand_ins_agree_with_the_compiled_ops(stand_ins, offset, sampling_ratio, aligned):
     corners = torch.rand(300, 2) * 60 - 5
@@ -86,7 +86,7 @@ def test_the_stand_ins_agree_with_the_compiled_ops(stand_ins, offset, sampling_r
     torch.testing.assert_close(results(), compiled, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.skipif(not has_compiled_ops(), reason="needs an mmcv with compiled ops: make test-upstream")
+@pytest.mark.skipif(not has_compiled_ops(), reason="needs an mmcv with compiled ops")
 def test_other_compiled_layers_survive_the_layout():
     network = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), ops.ModulatedDeformConv2dPack(4, 4, 3))
     images = torch.randn(2, 3, 9, 9, requires_grad=True)

@@ -25,7 +25,6 @@ def installed_stack() -> dict[str, str]:
     if clashes := [names for names in present if len(names) > 1]:
         raise InputError(
             f"{'; '.join(' and '.join(names) for names in clashes)} overwrite each other's files. Run "
-            f"`pip uninstall {' '.join(name for names in clashes for name in names)}`, then install one of each. "
-            "Beside the original OpenMMLab packages, install mmda with `pip install --no-deps`."
+            f"`pip uninstall {' '.join(name for names in clashes for name in names)}`, then install mmda again."
         )
     return versions

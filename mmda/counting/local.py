@@ -1,6 +1,6 @@
 """Counting by adding up a map of local counts, which is learnt from whole-image counts alone."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -65,7 +65,7 @@ class LocalCounter(ImageRegressor):
             self.backbone.frozen_stages = frozen_stages
         self.train()
 
-    def train(self, mode: bool = True) -> "LocalCounter":
+    def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for module in self.modules():
             if isinstance(module, _BatchNorm):

@@ -1,7 +1,7 @@
 """From an image to a real number."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from mmengine.hooks import Hook
@@ -72,7 +72,7 @@ class ImageRegressor(BaseModel):
         if part:
             self.get_submodule(part).requires_grad_(False).eval()
 
-    def train(self, mode: bool = True) -> "ImageRegressor":
+    def train(self, mode: bool = True) -> Self:
         super().train(mode)
         if self.frozen:
             self.get_submodule(self.frozen).eval()

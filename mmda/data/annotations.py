@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from mmda.data.images import Header, ImageReader
 from mmda.errors import InputError
@@ -29,13 +29,13 @@ class Box(NamedTuple):
     """A model's confidence, from 0 to 1. ``None`` for a box that a person drew."""
 
     @classmethod
-    def around(cls, name: str, outline: Iterable[Sequence[float]], **fields: Any) -> "Box":
+    def around(cls, name: str, outline: Iterable[Sequence[float]], **fields: Any) -> Self:
         """The extent of an outline's ``(x, y)`` corners."""
         xs, ys = zip(*((float(x), float(y)) for x, y in outline), strict=True)
         return cls(name, min(xs), min(ys), max(xs), max(ys), **fields)
 
     @classmethod
-    def rotated(cls, name: str, centre: complex, width: float, height: float, radians: float) -> "Box":
+    def rotated(cls, name: str, centre: complex, width: float, height: float, radians: float) -> Self:
         """The extent of a rectangle that is turned about its ``centre``, given as ``x + iy``."""
         corners = (
             centre + complex(x * width, y * height) / 2 * cmath.rect(1, radians) for x in (-1, 1) for y in (-1, 1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Zooms(list[Any]):
     """
 
     @classmethod
-    def for_sizes(cls, sizes: Iterable[Sequence[int]]) -> "Zooms":
+    def for_sizes(cls, sizes: Iterable[Sequence[int]]) -> Self:
         """All ``None``. A new group starts wherever the sorted sides jump."""
         ordered = np.unique([max(size) for size in sizes])
         groups = np.split(ordered, np.flatnonzero(ordered[1:] > _GAP_BETWEEN_GROUPS * ordered[:-1]) + 1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby, islice
+from itertools import batched, groupby
 
 import numpy as np
 
@@ -89,7 +89,7 @@ def tally_pictures(
 
     for (height, width, _), alike in groupby(tiles(), key=lambda entry: entry[2].shape):
         most = int(np.clip(batch_size * _PIXELS_PER_BATCH_ENTRY // (height * width), 1, batch_size))
-        while batch := list(islice(alike, most)):
+        for batch in batched(alike, most):
             outputs = network(np.stack([pixels for *_, pixels in batch]))
             for (tally, tile, _), density, features in zip(batch, outputs["density"], outputs["features"], strict=True):
                 tally.add(tile, density, features)

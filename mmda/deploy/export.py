@@ -4,11 +4,9 @@ import os
 import shutil
 import sys
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from mmda.compat.old_torch import HAS_ONNX_EXPORT
 from mmda.deploy.loading import EXPORTED_WEIGHTS, load_trained
 from mmda.deploy.onnx_network import ONNX
 from mmda.deploy.trained import Trained
@@ -57,9 +55,7 @@ def export(
 
 
 def _can_write_onnx(trained: Trained, required: bool) -> bool:
-    if not (HAS_ONNX_EXPORT and find_spec("onnxruntime") and find_spec("onnxscript")):
-        raise InputError("ONNX export needs torch 2.6 or later, onnxscript and onnxruntime. Add --no-onnx.")
-    from mmda.deploy.onnx import COVERAGE, is_covered  # An install with --no-deps may have no onnxruntime.
+    from mmda.deploy.onnx import COVERAGE, is_covered  # Slow to import, and --no-onnx does without it.
 
     if is_covered(trained):
         return True

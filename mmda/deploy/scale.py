@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class ObjectScale:
     """That of the model's own boxes: see `Evidence`."""
 
     @classmethod
-    def from_facts(cls, facts: Mapping[str, Any]) -> "ObjectScale":
+    def from_facts(cls, facts: Mapping[str, Any]) -> Self:
         stored = facts.get("scale", {})
         return cls(**{**stored, "zooms": Zooms(stored.get("zooms", []))})
 
@@ -45,7 +45,7 @@ class ObjectScale:
         return dict(scale={**asdict(self), "zooms": list(self.zooms)})
 
     @classmethod
-    def of(cls, images: Sequence[Any], zooms: Zooms, resize: Mapping, boxes: np.ndarray) -> "ObjectScale":
+    def of(cls, images: Sequence[Any], zooms: Zooms, resize: Mapping, boxes: np.ndarray) -> Self:
         """``images`` have a ``size`` and a ``pixel_size``, and ``boxes`` are their objects as the network saw them."""
         used = [zooms.of(image.size) or fitting_zoom(image.size, resize) for image in images]
         pairs = list(zip(images, used, strict=True))

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from itertools import batched
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class TiledDetector:
     batch_size: int
 
     @classmethod
-    def for_objects(cls, detector: Detector, largest: float | None, batch_size: int) -> "TiledDetector":
+    def for_objects(cls, detector: Detector, largest: float | None, batch_size: int) -> Self:
         """With tiles of the training size, since a transformer's features change in a larger image."""
         (width, height), short = detector.resize["scale"], min(detector.resize["scale"])
         overlap = max(1.1 * largest, 32) if largest else _USUAL_OVERLAP * short
@@ -69,8 +70,7 @@ class TiledDetector:
 
     def _predicted(self, picture: Picture, zoom: float, tiles: list[Tile]) -> Iterator[tuple[Tile, np.ndarray]]:
         """Each tile with its boxes. A crowded tile gives way to smaller ones."""
-        for start in range(0, len(tiles), self.batch_size):
-            batch = tiles[start : start + self.batch_size]
+        for batch in batched(tiles, self.batch_size):
             images = [picture.read(tile.window, zoom) for tile in batch]
             for tile, image, found in zip(batch, images, self.detector.unscaled(images), strict=True):
                 if self.is_crowded(found) and len(parts := _parts(tile, image.shape[1::-1], found)) > 1:

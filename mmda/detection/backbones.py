@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import timm
 import torch
@@ -49,7 +49,7 @@ class TimmPyramid(nn.Module):
         self.create(**source)
         self.network.load_state_dict(self.create(**source, **self.as_extractor).state_dict())
 
-    def train(self, mode: bool = True) -> "TimmPyramid":
+    def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.frozen)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from typing import Self
 
 import torch
 from mmdet.engine import MeanTeacherHook
@@ -120,7 +121,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
         """Training's backbone and neck passes. A second image size makes their shapes dynamic, once."""
         self.extract = torch.compile(extract)
 
-    def train(self, mode: bool = True) -> "DomainAdaptiveDetector":
+    def train(self, mode: bool = True) -> Self:
         super().train(mode)
         self.teacher.eval()
         for module in self.student.modules() if self.frozen_norm else ():

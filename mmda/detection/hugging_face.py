@@ -13,7 +13,6 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 
-from mmda.errors import InputError
 from mmda.ops.boxes import clip
 from mmda.ops.transfer import upload
 from mmda.registry import MODELS
@@ -22,10 +21,8 @@ _LEAST_SCORE = 0.05
 
 
 def import_transformers() -> Any:
-    try:
-        return import_module("transformers")
-    except ImportError:
-        raise InputError("A Hugging Face model needs transformers: `pip install 'transformers>=5,<6'`.") from None
+    """On first use, since it takes seconds."""
+    return import_module("transformers")
 
 
 @MODELS.register_module()

@@ -30,7 +30,7 @@ class StepGuard:
             return
         self.skipped = ~torch.stack(torch._foreach_norm(gradients)).sum().isfinite()
         # Skipping its very first step would leave a fused optimiser's momentum uninitialised.
-        if optimizer.defaults.get("fused") and optimizer.state:
+        if optimizer.param_groups[0].get("fused") and optimizer.state:
             optimizer.found_inf = self.skipped.float()
         elif self.skipped:
             optimizer.zero_grad(set_to_none=True)

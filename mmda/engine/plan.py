@@ -13,7 +13,6 @@ from mmengine.device import get_device
 from mmengine.logging import print_log
 from mmengine.registry import DATASETS, DefaultScope
 
-from mmda.compat.old_torch import HAS_FUSED_OPTIMIZERS
 from mmda.engine.config import overlay, resolve, without_keys
 from mmda.engine.fingerprint import Inputs, inputs_of
 from mmda.engine.pretrained import needs_download
@@ -41,7 +40,7 @@ class Stage:
     folder: Path
     inputs: Inputs
     test_fingerprint: str
-    version_1_fingerprint: Callable[[], str]
+    version_1_fingerprint: Callable[..., str]
 
     @property
     def fingerprint(self) -> str:
@@ -50,8 +49,9 @@ class Stage:
 
     def matches(self, record: Mapping[str, Any]) -> bool:
         """True if a stored record is of this very stage."""
-        is_old = record.get("format_version") == 1
-        return record["fingerprint"] == (self.version_1_fingerprint() if is_old else self.fingerprint)
+        if record.get("format_version") == 1:
+            return any(record["fingerprint"] == self.version_1_fingerprint(fused) for fused in (True, False))
+        return record["fingerprint"] == self.fingerprint
 
 
 def plan_stages(cfg: Config) -> list[Stage]:
@@ -87,10 +87,12 @@ def plan_stages(cfg: Config) -> list[Stage]:
     return stages
 
 
-def _old_fingerprint(stage: dict[str, Any], before: Stage | None) -> str:
+def _old_fingerprint(stage: dict[str, Any], before: Stage | None, fused: bool = True) -> str:
+    """Version 1 left ``fused`` out of its optimisers under a torch before 2.4."""
     with DefaultScope.overwrite_default_scope(stage.get("default_scope", "mmda")):
-        previous = before.version_1_fingerprint() if before else ""
-        return version_1_fingerprint(stage, _DECIDES_WEIGHTS, DATASETS.build, previous)
+        previous = before.version_1_fingerprint(fused) if before else ""
+        stored = stage if fused else without_keys(stage, ("fused",))
+        return version_1_fingerprint(stored, _DECIDES_WEIGHTS, DATASETS.build, previous)
 
 
 def plain_config(top: dict[str, Any], trained: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -111,7 +113,7 @@ def plain_config(top: dict[str, Any], trained: Mapping[str, Any] | None = None) 
             plain = {key: value for key, value in plain.items() if not key.startswith(f"{split}_")}
     for key in plain.keys() & {"train_dataloader", "val_dataloader", "test_dataloader"}:
         plain[key] = _fitted_to_machine(plain[key])
-    return plain if HAS_FUSED_OPTIMIZERS else without_keys(plain, ("fused",))
+    return plain
 
 
 def _for_smoke(top: dict[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def fastest_precision(device: torch.device) -> str:
         generation = torch.cuda.get_device_capability(device)[0]
         return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
     has_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return "bf16" if has_avx512 and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)() else "fp32"
+    return "bf16" if has_avx512 and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
 def arithmetic(precision: str, device: torch.device) -> AbstractContextManager:

@@ -11,9 +11,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from itertools import count
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _CHUNK = 2**22  # The store refuses values of over 8 MiB.
 _exchanges = count()  # All ranks make the same calls in the same order, so this numbers them alike.
@@ -28,13 +26,13 @@ def torchrun_rank() -> int:
     return int(os.environ["RANK"]) if torchrun_size() > 1 else 0
 
 
-def own_share(items: Sequence[T]) -> Sequence[T]:
+def own_share[T](items: Sequence[T]) -> Sequence[T]:
     """Return this rank's part of ``items``. The parts are runs of neighbours, in rank order, and may be empty."""
     rank, size = torchrun_rank(), torchrun_size()
     return items[len(items) * rank // size : len(items) * (rank + 1) // size]
 
 
-def gathered(value: T) -> list[T]:
+def gathered[T](value: T) -> list[T]:
     """Return every rank's ``value``, in rank order, on the first rank. The others get an empty list."""
     if torchrun_size() == 1:
         return [value]
@@ -46,7 +44,7 @@ def gathered(value: T) -> list[T]:
     return values
 
 
-def from_first_rank(value: T) -> T:
+def from_first_rank[T](value: T) -> T:
     """Return the first rank's ``value`` on all ranks. The others wait for it as long as it takes."""
     if torchrun_size() == 1:
         return value

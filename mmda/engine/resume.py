@@ -4,7 +4,6 @@ import random
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -71,13 +70,9 @@ class ResumeHook(Hook):
         self.preemption.close()
 
     def before_train_epoch(self, runner: Runner) -> None:
-        loop, loader = runner.train_loop, runner.train_dataloader
-        if not runner.iter or not hasattr(loader.sampler, "skip"):
-            return
-        loader.sampler.skip(runner.iter * loader.batch_size)
-        if isinstance(loop, IterBasedTrainLoop) and not hasattr(loop.dataloader_iterator, "skip_iter"):
-            # The original mmengine draws and discards one batch for each past iteration.
-            loop.dataloader_iterator = chain(repeat(None, runner.iter), loader)
+        loader = runner.train_dataloader
+        if runner.iter and hasattr(loader.sampler, "skip"):
+            loader.sampler.skip(runner.iter * loader.batch_size)
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         if self.random_state:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from mmengine.config import Config
 from mmengine.dist import barrier, broadcast_object_list, is_main_process
@@ -68,7 +68,7 @@ class StagedRunner:
         join_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}), self.device)
 
     @classmethod
-    def from_cfg(cls, cfg: Config) -> "StagedRunner":
+    def from_cfg(cls, cfg: Config) -> Self:
         return cls(cfg)
 
     @cached_property

@@ -1,7 +1,7 @@
 """Pairing a detector's boxes with the true ones, by COCO's rules."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Outcome(NamedTuple):
     missed: list[Box]
 
     @classmethod
-    def of(cls, found: Sequence[Detection], truth: Sequence[Box]) -> "Outcome":
+    def of(cls, found: Sequence[Detection], truth: Sequence[Box]) -> Self:
         pairs = match(found, truth)[:, 0].tolist()
         taken = set(pairs)
         return cls(

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import jinja2
 from PIL import Image
@@ -18,7 +19,7 @@ class Picture:
     description: str = ""
 
     @classmethod
-    def of(cls, image: Image.Image, caption: str) -> "Picture":
+    def of(cls, image: Image.Image, caption: str) -> Self:
         data = io.BytesIO()
         image.save(data, "JPEG", quality=88)
         return cls(data_uri("image/jpeg", data.getvalue()), caption, caption)

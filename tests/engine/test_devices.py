@@ -86,7 +86,6 @@ def test_running_out_of_memory_says_how_to_go_on_and_that_works(request, tmp_pat
     assert "resumed epoch: 1, iter: 3" in "".join(log.read_text() for log in tmp_path.glob("run/*/*/*.log"))
 
 
-@pytest.mark.skipif(not hasattr(torch.amp, "GradScaler"), reason="older torch has no fp16 on a CPU")
 def test_fp16_skips_overflows_without_alarm_and_resumes_exactly(request, tmp_path, monkeypatch):
     before_step, scales = DivergenceHook.before_train_iter, []
     monkeypatch.setattr(

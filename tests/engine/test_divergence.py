@@ -5,13 +5,12 @@ import torch
 from runs import arguments, outcome
 
 from mmda.cli import train
-from mmda.compat.old_torch import HAS_FUSED_OPTIMIZERS
 from mmda.data.views import ViewMaker
 from mmda.detection import ObjectContrastiveLoss
 from mmda.engine.divergence import StepGuard
 
 
-@pytest.mark.parametrize("fused", sorted({False, HAS_FUSED_OPTIMIZERS}))
+@pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize("kind", ["SGD", "AdamW"])
 def test_steps_that_are_not_finite_leave_no_trace(kind, fused):
     ours = torch.nn.Linear(3, 2)
@@ -58,3 +57,15 @@ def test_lasting_divergence_stops_the_run_and_names_the_term(loss, named, reques
     with pytest.raises(SystemExit, match=f"diverged: {named} was not finite in 8 of"):
         train.main(arguments("cctf", request, tmp_path / "run", "stages.burn_in=None"))
     assert not (tmp_path / "run/adapt/model.pth").exists()
+
+
+def test_a_fused_optimiser_that_resumes_an_unfused_ones_state_still_skips():
+    weight = torch.nn.Parameter(torch.ones(2))
+    earlier, resumed = (torch.optim.AdamW([weight], lr=0.1, fused=fused) for fused in (None, True))
+    weight.grad = torch.ones(2)
+    earlier.step()
+    resumed.load_state_dict(earlier.state_dict())
+    StepGuard(resumed)
+    before, weight.grad = weight.detach().clone(), torch.full((2,), torch.nan)
+    resumed.step()
+    assert torch.equal(weight, before)

@@ -7,7 +7,6 @@ from mmengine.hooks import LoggerHook
 from mmengine.logging import MessageHub
 from mmengine.optim import build_optim_wrapper
 
-from mmda.compat.old_torch import HAS_FUSED_OPTIMIZERS
 from mmda.engine.hooks import CompileHook, DeferredInfoHook
 
 
@@ -18,7 +17,7 @@ def test_the_fused_step_is_the_stock_step():
     ours, inputs = copy.deepcopy(stock), torch.randn(5, 3)
     for model, kind in ((stock, "OptimWrapper"), (ours, "mmda.FusedOptimWrapper")):
         optimizer = dict(type="SGD", lr=0.1, momentum=0.9, weight_decay=0.1)
-        optimizer |= dict(fused=True) if model is ours and HAS_FUSED_OPTIMIZERS else {}
+        optimizer |= dict(fused=True) if model is ours else {}
         cfg = dict(type=kind, optimizer=optimizer, paramwise_cfg=dict(norm_decay_mult=0), clip_grad=dict(max_norm=0.5))
         wrapper = build_optim_wrapper(model, cfg)
         for _ in range(3):

@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import tarfile
+import zipfile
 
 import pytest
 import torch
@@ -11,7 +12,6 @@ from building import FOG_CCTF
 from mmengine.logging import HistoryBuffer
 
 from mmda.cli import test, train
-from mmda.engine import unpickling
 from mmda.engine.checkpoints import read_weights
 from mmda.errors import InputError
 
@@ -37,13 +37,8 @@ def write_trap(path, trace, kind="zip"):
     return path
 
 
-@pytest.fixture(params=sorted({unpickling.HAS_SAFE_LOADING, False}))
-def either_loader(request, monkeypatch):
-    monkeypatch.setattr(unpickling, "HAS_SAFE_LOADING", request.param)
-
-
 @pytest.mark.parametrize("zipped", [True, False])
-def test_an_mmengine_checkpoint_opens_without_its_log_history(tmp_path, either_loader, zipped):
+def test_an_mmengine_checkpoint_opens_without_its_log_history(tmp_path, zipped):
     history = dict(log_scalars={"train/loss": HistoryBuffer([1.0], [1])})
     content = dict(state_dict={"module.w": torch.ones(1)}, meta=dict(iter=3), message_hub=history)
     torch.save(content, tmp_path / "a.pth", _use_new_zipfile_serialization=zipped)
@@ -51,14 +46,16 @@ def test_an_mmengine_checkpoint_opens_without_its_log_history(tmp_path, either_l
 
 
 @pytest.mark.parametrize("kind", ["zip", "legacy", "tar"])
-def test_a_weights_file_cannot_run_code(tmp_path, either_loader, kind):
+def test_a_weights_file_cannot_run_code(tmp_path, kind):
     with pytest.raises(InputError, match="more than tensors"):
         read_weights(write_trap(tmp_path / "a.pth", tmp_path / "ran", kind))
     assert not (tmp_path / "ran").exists()
 
 
-def test_torchscript_is_refused(tmp_path, either_loader):
-    torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)).save(str(tmp_path / "a.pth"))
+def test_torchscript_is_refused(tmp_path):
+    torch.save(dict(w=torch.ones(1)), tmp_path / "a.pth")
+    with zipfile.ZipFile(tmp_path / "a.pth", "a") as archive:  # By this entry, torch tells a scripted model.
+        archive.writestr("a/constants.pkl", pickle.dumps(()))
     with pytest.raises(InputError, match="more than tensors"):
         read_weights(tmp_path / "a.pth")
 

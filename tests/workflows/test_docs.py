@@ -42,7 +42,7 @@ def run_command(words, weights):
             test.main([config, *rest, "--smoke"])
         case ["make", "demo"]:
             main.main(["demo", "--smoke"])
-        case ["make", "test" | "install"] | ["source", _] | ["pip", "install", "."]:
+        case ["make", "test" | "install"] | ["source", _]:
             pass  # These are what runs this test, or are covered in test_installs.
         case _:
             pytest.fail(f"No way to run {words}")

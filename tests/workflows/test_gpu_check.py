@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from miniatures import REPO
 
 FAULTS = """
@@ -28,6 +29,7 @@ def python(*arguments, cwd):
     return json.loads(result.stdout)
 
 
+@pytest.mark.slow
 def test_the_rehearsal_passes(tmp_path):
     results = python(REPO / "benchmarks/gpu_check.py", "--rehearse", cwd=tmp_path)
     checks = results["checks"]

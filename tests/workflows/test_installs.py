@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 from miniatures import REPO
@@ -31,6 +32,7 @@ def install(kind, folder):
     venv.create(folder / "env")
     (site,) = (folder / "env").glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    shutil.copy(Path(sysconfig.get_path("purelib"), "distutils-precedence.pth"), site)  # setuptools' own hook.
     python = folder / "env/bin/python"
     alone = ["--no-deps", "--no-build-isolation"]
     if kind == "wheel":
@@ -67,7 +69,7 @@ def test_detect_and_the_papers_recipe_run_from_a_wheel(cityscapes, fog, tmp_path
     shutil.rmtree(run)
 
 
-@pytest.mark.parametrize("kind", ["git", "editable"])
+@pytest.mark.parametrize("kind", [pytest.param("git", marks=pytest.mark.slow), "editable"])
 def test_a_users_config_inherits_from_the_package(kind, fog, tmp_path):
     python = install(kind, tmp_path)
     if kind == "git":

@@ -19,7 +19,7 @@ from mmda.files import write_bytes
 LARGE_ENOUGH_FOR_WINOGRAD = ["regressor.backbone.base_channels=64"]
 
 
-@pytest.mark.parametrize("method", ["recommended", "label_gap", "density"])
+@pytest.mark.parametrize("method", [pytest.param("recommended", marks=pytest.mark.slow), "label_gap", "density"])
 def test_kills_at_random_moments(method, request, tmp_path):
     began = time.monotonic()
     whole = uninterrupted(method, request, tmp_path / "whole")

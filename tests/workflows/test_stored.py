@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 from miniatures import CONFIGS, REPO, write
+from mmengine.config import Config
 from stored.make_examples import numbers, write_data
 
 import mmda
 from mmda.cli import train
-from mmda.compat.old_torch import HAS_FUSED_OPTIMIZERS
 from mmda.data import datasets
 from mmda.engine.checkpoints import FORMAT_VERSION, read_weights
-from mmda.engine.config import read_config
+from mmda.engine.config import read_config, without_keys
 from mmda.engine.plan import plan_stages
 from mmda.engine.stages import StagedRunner
 from mmda.engine.unpickling import load_plain
@@ -36,7 +36,6 @@ def test_a_stored_model_predicts_what_it_did(example, kind):
     np.testing.assert_allclose(numbers(prediction), json.loads((example / "predicted.json").read_text()), atol=1e-2)
 
 
-@pytest.mark.skipif(not HAS_FUSED_OPTIMIZERS, reason="the examples hold a fused optimiser")
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_a_stored_checkpoint_trains_on_to_the_stored_results(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -54,6 +53,15 @@ def test_a_stored_checkpoint_trains_on_to_the_stored_results(example, tmp_path, 
     torch.testing.assert_close(*weights, rtol=0.05, atol=0.05)
 
 
+def test_a_version_1_stage_is_recognised_without_its_fused_optimiser(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_data(tmp_path)
+    cfg = read_config(CONFIGS / "cctf/faster-rcnn_r18_clear2fog.py", dict(data_root="", work_dir="run"))
+    stage, unfused = (plan_stages(Config(top))[-1] for top in (cfg.to_dict(), without_keys(cfg.to_dict(), ["fused"])))
+    assert stage.version_1_fingerprint() != unfused.version_1_fingerprint()
+    assert stage.matches(dict(format_version=1, fingerprint=unfused.version_1_fingerprint()))
+
+
 def test_a_newer_format_is_refused(tmp_path):
     torch.save(dict(state_dict={}, meta=dict(mmda_format=FORMAT_VERSION + 1)), tmp_path / "model.pth")
     (tmp_path / "results.json").write_text(json.dumps(dict(smoke=False, format_version=FORMAT_VERSION + 1)))
@@ -69,7 +77,7 @@ VERSION_1_FINGERPRINTS = {
 }  # fmt: skip
 
 
-@pytest.mark.skipif(not HAS_FUSED_OPTIMIZERS or torch.cuda.is_available(), reason="the settings follow the machine")
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the settings follow the machine")
 @pytest.mark.parametrize("recipe", VERSION_1_FINGERPRINTS)
 def test_a_version_1_work_directory_is_recognised_and_keeps_its_files(recipe, tmp_path, monkeypatch):
     """The digests are those that version 1 gave the last stage, with paths left relative."""

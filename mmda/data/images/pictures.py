@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -34,12 +35,12 @@ class Picture:
         """True if its pixels stay in the file until they are asked for."""
 
     @classmethod
-    def of_array(cls, rgb: np.ndarray, path: str = "", frame: int | None = None) -> "Picture":
+    def of_array(cls, rgb: np.ndarray, path: str = "", frame: int | None = None) -> Self:
         size = rgb.shape[1], rgb.shape[0]
         return cls(path, size, lambda region: rgb[region[1] : region[3], region[0] : region[2]], frame=frame)
 
     @classmethod
-    def of_file(cls, path: str | Path, reader: ImageReader) -> "Picture":
+    def of_file(cls, path: str | Path, reader: ImageReader) -> Self:
         """A large TIFF is decoded as its regions are asked for, and any other file now."""
         header = reader.header(path)
         if header.by_region:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from mmda.errors import InputError
 
@@ -42,7 +42,7 @@ class Output(NamedTuple):
     format: str | None = None
 
     @classmethod
-    def of(cls, out: str | os.PathLike, format: str | None = None) -> "Output":
+    def of(cls, out: str | os.PathLike, format: str | None = None) -> Self:
         """``out`` is a folder if it is one already, if it ends in a slash, or if ``format`` needs one."""
         path, suffix = Path(out), Path(out).suffix.lower()
         if format not in (None, *FORMATS):
