@@ -25,6 +25,10 @@ def install() -> None:
         _add_stand_in_ops()
     sys.meta_path.insert(0, _MultimodalGuard())
     warnings.filterwarnings("ignore", "faster_coco_eval is not installed")
+    # Python's default is "forkserver", and mmengine warns as it sets the "fork" that mmda's configs ask for.
+    warnings.filterwarnings("ignore", "Multi-processing start method `fork`")
+    # Their docstrings have invalid escapes, which show on the first import after an install by uv.
+    warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*\bmm(det|pretrain)\b")
 
 
 def add_safetensors_loader() -> None:
