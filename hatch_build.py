@@ -9,7 +9,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
 class MimLayoutHook(BuildHookInterface):
-    """openmim reads ``mmda/.mim``. onedl-mim reads the first folder of the wheel's sorted file list, so ``_mmda``.
+    """mmda reads ``mmda/.mim``. onedl-mim reads the first folder of the wheel's sorted file list, so ``_mmda``.
 
     An editable install gets no copies: onedl-mim then searches the checkout by file name, and two hits are an error.
     """

@@ -78,8 +78,8 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
         visualizer["vis_backends"] = [*backends, dict(type="LocalVisBackend")]  # The report reads its curves there.
     plain = dict(plain, work_dir=str(folder), experiment_name=unique, visualizer=visualizer)
     if is_distributed():
-        # With the first rank's buffers on all, its checkpoint holds the whole state.
-        wrapper = dict(broadcast_buffers=True, find_unused_parameters=plain.get("find_unused_parameters", False))
+        # Unlike mmengine's default, torch's puts the first rank's buffers on all, so its checkpoint is complete.
+        wrapper = dict(find_unused_parameters=plain.get("find_unused_parameters", False))
         gpus = [torch.cuda.current_device()] if get_device() == "cuda" else None
         plain["model_wrapper_cfg"] = plain.get("model_wrapper_cfg") or dict(wrapper, device_ids=gpus)
     cfg = Config(plain, format_python_code=False)  # yapf takes a second for each log entry and checkpoint.

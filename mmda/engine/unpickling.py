@@ -33,7 +33,7 @@ _LOG_HISTORY = (
     *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("_reconstruct", "scalar")),
 )
 _HARMLESS = {
-    "collections.OrderedDict", "collections.Counter", "_codecs.encode", "torch.Size",
+    "collections.OrderedDict", "collections.Counter", "_codecs.encode", "builtins.set", "torch.Size", "torch.device",
     "torch._utils._rebuild_tensor_v2", "torch._utils._rebuild_parameter",
 }  # fmt: skip
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -76,7 +76,7 @@ class _RestrictedUnpickler(pickle.Unpickler):
         qualified = f"{module.replace('__builtin__', 'builtins')}.{name}"
         if qualified in _LOG_HISTORY:
             return _Discarded
-        if qualified not in _HARMLESS:
+        if qualified not in _HARMLESS and not (module == "torch" and isinstance(vars(torch).get(name), torch.dtype)):
             raise pickle.UnpicklingError(f"{qualified} is not allowed")
         return super().find_class(module, name)
 

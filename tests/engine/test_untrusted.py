@@ -41,6 +41,7 @@ def write_trap(path, trace, kind="zip"):
 def test_an_mmengine_checkpoint_opens_without_its_log_history(tmp_path, zipped):
     history = dict(log_scalars={"train/loss": HistoryBuffer([1.0], [1])})
     content = dict(state_dict={"module.w": torch.ones(1)}, meta=dict(iter=3), message_hub=history)
+    content["plain"] = {1}, torch.float32, torch.device("cpu")
     torch.save(content, tmp_path / "a.pth", _use_new_zipfile_serialization=zipped)
     assert read_weights(tmp_path / "a.pth") == ({"w": torch.ones(1)}, dict(iter=3))
 
