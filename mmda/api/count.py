@@ -14,6 +14,7 @@ from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
 from mmda.counting.density import DensityCounter, stored_facts
 from mmda.counting.labels import counted_classes
+from mmda.counting.scaling import MIXED_SIZES
 from mmda.counting.sizing import recipe_for
 from mmda.data.annotations import Annotations, median_side
 from mmda.density.scale import Scale
@@ -115,6 +116,8 @@ def _density_settings(
         raise InputError(f"{labels.origin} has {len(classes)} classes, and a counter can have {_MOST_CLASSES}.")
     if len(classes) > 1:
         print(f"Counting each of the classes {', '.join(classes)}.")
+    if absent := [name for name in labels.classes if name.casefold() not in map(str.casefold, classes)]:
+        print(f"The labels have no object of {', '.join(absent)}, so the counter will not count any.")
     if len(labels.records) < 2:
         print("With one labelled image there is no cross-validation, and so no error estimate.")
     is_run = dict(generated=not start, pretrain="source" in read, cross_validate=len(labels.records) > 1)
@@ -137,6 +140,10 @@ def _print_calibration(work_dir: Path) -> dict[str, Any]:
     """Say what the run chose and measured. The model holds these facts already, so there are none to add."""
     facts = stored_facts(read_weights(work_dir / WEIGHTS)[0]) or {}
     print(f"The network sees images like the labelled ones at --zoom {facts['scale']['zoom']:g}.")
+    scale = Scale(**facts["scale"])
+    if scale.sides[1] > MIXED_SIZES * scale.sides[0] and not scale.pixel_size:
+        reading = "the same field more finely" if scale.same_field else "a wider field"
+        print(f"They differ in size. By their labels, a larger one is taken to show {reading}.")
     if held_out := facts.get("held_out"):
         errors = np.abs(np.subtract(held_out["predicted"], held_out["truth"]))
         print(
@@ -146,7 +153,7 @@ def _print_calibration(work_dir: Path) -> dict[str, Any]:
     else:
         print("Too few labelled images were new to the model for cross-validation, so there is no error estimate.")
     if not facts["localises"]:
-        print("The labels have no positions of these objects, so the counter gives no points.")
+        print("No labels gave the positions of these objects by class, so the counter gives no points.")
     return {}
 
 

@@ -19,7 +19,7 @@ from mmda.destinations import Destinations
 from mmda.engine.ranks import gathered, own_share, torchrun_rank
 from mmda.errors import InputError
 
-_NO_INTERVALS = "--intervals needs a model from `count` with the recommended method."
+_NO_INTERVALS = "--intervals needs a counter of the recommended method that had two or more new labelled images."
 
 
 class Written(NamedTuple):
@@ -125,6 +125,6 @@ def _check_counter(prediction: Prediction, output: Output, intervals: bool, poin
         raise InputError(_NO_INTERVALS)
     if points and prediction.points is None:
         raise InputError(
-            "--points needs a counter that has learnt from points or boxes. This one learnt from totals alone, so it "
-            "cannot say where the objects are."
+            "--points needs a counter that has learnt from points or boxes of its classes. This one learnt them from "
+            "totals alone, so it cannot say where the objects are."
         )

@@ -17,7 +17,7 @@ from mmengine.structures import BaseDataElement
 
 from mmda.counting.labels import MarkedImages
 from mmda.counting.scaling import scale_of, sigma_of, zoom_of
-from mmda.counting.transforms import masked
+from mmda.counting.transforms import masked, without_ignored
 from mmda.data.images import ImageReader
 from mmda.data.images.pictures import Picture, zoomed_size
 from mmda.data.sampler import Draw
@@ -274,6 +274,8 @@ def _resized(pixels: np.ndarray, size: np.ndarray, rng: np.random.Generator) -> 
 
 
 def picture_of(image: dict) -> Picture:
-    """Open the file of a dataset's data info, with what lies outside its region of interest blacked out."""
+    """Open the file of a dataset's data info, and hide what its count leaves out."""
     picture = Picture.of_file(image["img_path"], ImageReader(**image.get("pixels", {})))
+    if image.get("ignored"):
+        picture = Picture.of_array(without_ignored(picture.whole(), image["ignored"], image["counted"]), picture.path)
     return Picture.of_array(masked(picture.whole(), image), picture.path) if image.get("roi_path") else picture

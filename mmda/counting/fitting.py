@@ -15,7 +15,7 @@ from mmda.counting.canvases import CountCanvases, picture_of
 from mmda.counting.density import DensityCounter
 from mmda.counting.scaling import zoom_of
 from mmda.data.images.pictures import Picture, zoomed_size
-from mmda.density.familiarity import fit_familiarity
+from mmda.density.familiarity import fit_familiarity, novelty
 from mmda.density.intervals import LEVEL, error_scale
 from mmda.density.tiling import Tally, tally_pictures
 from mmda.engine.runners import model_of
@@ -37,7 +37,7 @@ class DensityFitHook(Hook):
     With several folds, the held-out errors then set the intervals, and the folds' weights are averaged.
 
     Args:
-        images: A dataset of unlabelled images, which also count as familiar.
+        images: A dataset of unlabelled images, which also count as familiar if they are near the labelled ones.
         narrowing: Of the intervals, for what the stage after the cross-validation learns from all the labels.
         again: ``False`` leaves out the calibration after training.
     """
@@ -64,14 +64,11 @@ class DensityFitHook(Hook):
             model.facts |= _cross_validated(model, dataset, self.narrowing)
             _merge_folds(model)
             return
-        descriptors = [tally.descriptors for tally in tallies] + self._unlabelled_descriptors(model, dataset)
-        if len(descriptors) < 3:  # The windows of one or two large images stand in for images.
-            descriptors = list(np.concatenate(descriptors)[:, None])
         is_marked = (i["marks"] is not None and (len(model.classes) < 2 or i["class_counts"]) for i in dataset.images)
         usual = sorted(dataset.images, key=lambda image: math.prod(image["size"]))[len(dataset) // 2]
         model.facts |= dict(
             usual_size=zoomed_size(usual["size"], zoom_of(usual, dataset.scale)),
-            familiarity=fit_familiarity(descriptors),
+            familiarity=_familiarity([t.descriptors for t in tallies], self._unlabelled_descriptors(model, dataset)),
             localises=model.facts["localises"] or any(is_marked),
             seen=sorted({*model.facts["seen"], *(content_digest(image["img_path"]) for image in dataset.images)}),
         )
@@ -94,6 +91,17 @@ class DensityFitHook(Hook):
         infos = map(unlabelled.get_data_info, evenly(range(len(unlabelled)), _MOST_UNLABELLED))
         pictures = (pair for info in infos if content_digest(info["img_path"]) not in known for pair in zoomed(info))
         return [tally.descriptors for tally in tally_pictures(pictures, model.on_arrays)]
+
+
+def _familiarity(labelled: list[np.ndarray], unlabelled: list[np.ndarray]) -> dict[str, Any] | None:
+    """The network learns nothing from unlabelled images, so only those that are like the labelled ones take part."""
+
+    def fitted(images: list[np.ndarray]) -> dict[str, Any] | None:
+        # The windows of one or two large images stand in for images.
+        return fit_familiarity(images if len(images) >= 3 else list(np.concatenate(images)[:, None]))
+
+    known = fitted(labelled)
+    return fitted(labelled + [windows for windows in unlabelled if not known or novelty(windows, known) <= 1])
 
 
 def _tallies(model: DensityCounter, dataset: CountCanvases, fold: int, indices: Sequence[int]) -> list[Tally]:

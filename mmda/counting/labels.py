@@ -20,6 +20,7 @@ class MarkedImages(CountedImages):
 
     Beside ``gt_count``, an image has ``marks`` if it has points or boxes: rows of x, y, the class's index and the root
     of the box's area, which is 0 for a point. It has ``class_counts`` if its labels tell ``classes`` apart.
+    If some boxes are ``ignored``, it has their corners, and those of the ``counted`` ones.
 
     Args:
         classes: The names to count apart, in any letter case. Labels that have all of them lose their other classes.
@@ -59,6 +60,10 @@ class MarkedImages(CountedImages):
             details["class_counts"] = [0.0] * len(indices)
             for name in filter(named.get, named):
                 details["class_counts"][indices[name.casefold()]] += named[name]
+        if any(box.ignore for box in record.boxes):
+            details["ignored"], details["counted"] = (
+                [box[1:5] for box in record.boxes if bool(box.ignore) == ignore] for ignore in (True, False)
+            )
         if self.with_marks and record.count is None:
             marks = [(point.name, point.x, point.y, 0.0) for point in record.points]
             for name, x1, y1, x2, y2, *_ in (box for box in record.boxes if not box.ignore):

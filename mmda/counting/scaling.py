@@ -12,6 +12,8 @@ _BOX_SIDE, _POINT_GAP, _SPACING = 16, 16, 28
 """In zoomed pixels, how small the small boxes, the short gaps between points and a crowded image's spacing may be."""
 _MOST_ZOOM, _LEEWAY = 2, 1.5
 _SIGMAS = (2, 12)
+MIXED_SIZES = 1.3
+"""Images differ in size if the longest side is over this many times the shortest."""
 
 
 def scale_of(images: Sequence[dict], zoom: float | None = None, earlier_zoom: float | None = None) -> Scale:
@@ -62,10 +64,10 @@ def sigma_of(images: Sequence[dict], scale: Scale) -> float | None:
 
 def _shows_same_field(images: Sequence[dict], sides: np.ndarray) -> bool:
     """True if boxes grow with the image or, without boxes, if the counts vary less than the counts per pixel."""
-    if sides.max() <= 1.3 * sides.min():
+    if sides.max() <= MIXED_SIZES * sides.min():
         return False
     boxes = np.array([np.median(own) if len(own := _box_sides([image], [1])) else 0 for image in images])
-    if len(boxed := sides[boxes > 0]) and boxed.max() > 1.3 * boxed.min():
+    if len(boxed := sides[boxes > 0]) and boxed.max() > MIXED_SIZES * boxed.min():
         logs = np.log(boxes[boxes > 0])
         return bool((logs - np.log(boxed)).var() < logs.var())
     counts = np.array([image["gt_count"] for image in images])

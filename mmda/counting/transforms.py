@@ -24,6 +24,15 @@ def masked(pixels: np.ndarray, image: dict) -> np.ndarray:
     return pixels * mask[..., None]
 
 
+def without_ignored(pixels: np.ndarray, ignored: list, counted: list) -> np.ndarray:
+    """``pixels`` with the ``ignored`` boxes in the image's median colour, except where a ``counted`` box lies."""
+    is_hidden = np.zeros(pixels.shape[:2], bool)
+    for boxes, hides in ((ignored, True), (counted, False)):
+        for x1, y1, x2, y2 in np.round(boxes).astype(int).clip(0):
+            is_hidden[y1:y2, x1:x2] = hides
+    return np.where(is_hidden[..., None], np.median(pixels[::4, ::4], (0, 1)).astype(pixels.dtype), pixels)
+
+
 @TRANSFORMS.register_module()
 class MaskRoi(BaseTransform):
     """Blacks out what lies outside the region that an image's count covers, if its dataset has one."""

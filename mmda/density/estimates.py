@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmda.data.images.pictures import Picture
-from mmda.density.familiarity import novelty
+from mmda.density.familiarity import is_unfamiliar
 from mmda.density.intervals import intervals_of
 from mmda.density.scale import Reading, find_zoom
 from mmda.density.tiling import Network, Tally, tally_pictures
@@ -44,8 +44,9 @@ def estimate_counts(
 
     for tally in tally_pictures(zoomed(), network, facts["sigma"] if with_points else None, batch_size):
         counts, rival = np.append(tally.counts.sum(), tally.counts), rivals.popleft()
-        is_unfamiliar = bool(facts["familiarity"]) and novelty(tally.descriptors, facts["familiarity"]) > 1
-        intervals = intervals_of(counts, facts["intervals"], is_unfamiliar) if facts["intervals"] else None
+        model = facts["familiarity"]
+        is_flagged = bool(model) and is_unfamiliar(tally.descriptors, np.array(tally.window_counts), model)
+        intervals = intervals_of(counts, facts["intervals"], is_flagged) if facts["intervals"] else None
         if rival and intervals is not None:
             intervals[0] = min(intervals[0, 0], rival.objects), max(intervals[0, 1], rival.objects)
-        yield Estimate(tally, counts, intervals, is_unfamiliar, rival)
+        yield Estimate(tally, counts, intervals, is_flagged, rival)

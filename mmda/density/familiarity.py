@@ -15,12 +15,18 @@ _WINDOW_CELLS = 24
 _FEATURE_FLOOR = 0.02
 _MOST_COMPONENTS, _FOLDS = 16, 10
 _QUANTILE, _MARGIN = 0.95, 1.5
+_FOREIGN_SHARE, _FEWEST_WINDOWS = 0.1, 6
 
 
 def window_descriptors(features: np.ndarray) -> np.ndarray:
     """``(windows, D)`` for a ``(D, h, w)`` map of features that are not negative."""
-    windows = (tile.core for tile in cut_tiles((features.shape[2], features.shape[1]), (_WINDOW_CELLS,) * 2, 0))
-    return np.log(np.array([features[:, y1:y2, x1:x2].mean((1, 2)) for x1, y1, x2, y2 in windows]) + _FEATURE_FLOOR)
+    means = [features[:, y1:y2, x1:x2].mean((1, 2)) for x1, y1, x2, y2 in windows_of(features)]
+    return np.log(np.array(means) + _FEATURE_FLOOR)
+
+
+def windows_of(features: np.ndarray) -> np.ndarray:
+    """``(windows, 4)`` corners in the cells of a ``(D, h, w)`` map. They cover it once."""
+    return np.array([tile.core for tile in cut_tiles((features.shape[2], features.shape[1]), (_WINDOW_CELLS,) * 2, 0)])
 
 
 def fit_familiarity(images: list[np.ndarray]) -> dict[str, Any] | None:
@@ -43,6 +49,16 @@ def fit_familiarity(images: list[np.ndarray]) -> dict[str, Any] | None:
 def novelty(windows: np.ndarray, model: Mapping[str, Any]) -> float:
     """The median distance of an image's windows, scaled so that an image above 1 is unfamiliar."""
     return float(np.median(_distances(windows, model)) / model["limit"])
+
+
+def is_unfamiliar(windows: np.ndarray, objects: np.ndarray, model: Mapping[str, Any]) -> bool:
+    """True if an image is novel as a whole, or if it is large and a tenth of its count lies in novel windows.
+
+    ``objects`` has the count in each window.
+    """
+    foreign = objects[_distances(windows, model) > model["limit"]].sum()
+    is_partly = len(windows) >= _FEWEST_WINDOWS and foreign > 1 + _FOREIGN_SHARE * objects.sum()
+    return bool(is_partly or novelty(windows, model) > 1)
 
 
 def _fit(windows: np.ndarray) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmda.data.images.pictures import Picture
 from mmda.data.tiles import Tile, cut_tiles
-from mmda.density.familiarity import window_descriptors
+from mmda.density.familiarity import window_descriptors, windows_of
 from mmda.density.points import candidate_points, whole_counts
 
 Network = Callable[[np.ndarray], dict[str, np.ndarray]]
@@ -33,6 +33,8 @@ class Tally:
         self.tiles = cut_tiles(self.zoomed, (_TILE, _TILE), _OVERLAP, FEATURE_STRIDE)
         self._sums: list[np.ndarray] = []
         self._descriptors: list[np.ndarray] = []
+        self.window_counts: list[float] = []
+        """The count in the window of each of the `descriptors`."""
         self._candidates: list[list[np.ndarray]] = []
         self._pooled = max(math.ceil(max(self.zoomed) / DENSITY_STRIDE / _MAP_CELLS), 2)
         self.count_map = np.zeros([math.ceil(side / DENSITY_STRIDE / self._pooled) for side in self.zoomed[::-1]])
@@ -40,12 +42,14 @@ class Tally:
     def add(self, tile: Tile, density: np.ndarray, features: np.ndarray) -> None:
         """Take a tile's ``(C, h, w)`` density and its features. Only its core counts: the rest was context."""
         x1, y1, x2, y2 = _core_cells(tile, FEATURE_STRIDE)
-        self._descriptors.append(window_descriptors(features[:, y1:y2, x1:x2]))
+        self._descriptors.append(window_descriptors(features := features[:, y1:y2, x1:x2]))
         x1, y1, x2, y2 = core = _core_cells(tile, DENSITY_STRIDE)
-        self._sums.append(density[:, y1:y2, x1:x2].sum((1, 2), dtype=np.float64))
+        own, windows = density[:, y1:y2, x1:x2], windows_of(features) * (FEATURE_STRIDE // DENSITY_STRIDE)
+        self._sums.append(own.sum((1, 2), dtype=np.float64))
+        self.window_counts += [own[:, top:bottom, left:right].sum() for left, top, right, bottom in windows]
         left, top = (start // DENSITY_STRIDE for start in tile.window[:2])
         cells = np.ix_((top + np.arange(y1, y2)) // self._pooled, (left + np.arange(x1, x2)) // self._pooled)
-        np.add.at(self.count_map, cells, density[:, y1:y2, x1:x2].sum(0, dtype=np.float64))
+        np.add.at(self.count_map, cells, own.sum(0, dtype=np.float64))
         if self.sigma:
             found = (candidate_points(plane, core, self.sigma / DENSITY_STRIDE) for plane in density)
             self._candidates.append([rows + np.array([left, top, 0]) for rows in found])

@@ -28,6 +28,8 @@ def score_counts(
     """
     records, others = narrowed(records, counted)
     notes = [f"The model does not count {', '.join(others)}, so those labels are not scored."] if others else []
+    if crowded := sum(any(box.ignore for box in record.boxes) for record in records):
+        notes.append(f"{crowded} image(s) have ignored boxes. The model counts what is in them, and the labels do not.")
     totals = [ClassCount(prediction.count or 0, prediction.interval) for prediction in predictions]
     columns: dict[str | None, np.ndarray] = {None: _columns([record.objects for record in records], totals)}
     parts, names = list(map(_class_counts, records)), list(predictions[0].by_class or ())

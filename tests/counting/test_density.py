@@ -182,3 +182,26 @@ def test_a_run_of_version_1s_default_goes_on_with_that_method(wells, tmp_path, c
     for _ in range(2):
         assert list(mmda.count(**request).results["stages"]) == ["pretrain", "rehearse", "fine_tune"]
     assert capsys.readouterr().err.count("is already done") == 6
+
+
+def test_an_ignored_box_is_hidden_but_not_the_counted_one_within_it(tmp_path):
+    pixels = np.full((64, 96, 3), 20, np.uint8)
+    pixels[8:24, 8:24] = pixels[8:24, 32:48] = 255
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    boxes = [dict(bbox=[8, 8, 16, 16]), dict(bbox=[4, 4, 50, 24], iscrowd=1)]
+    content = dict(
+        images=[dict(id=0, file_name="a.png")],
+        categories=[dict(id=1, name="cell")],
+        annotations=[dict(box, image_id=0, category_id=1) for box in boxes],
+    )
+    dataset = CountCanvases(str(write(tmp_path / "labels.json", json.dumps(content))), zoom=1)
+    pixels[8:24, 32:48] = 20
+    assert dataset.images[0]["gt_count"] == 1 and np.array_equal(dataset.zoomed_pixels(0), pixels)
+
+
+def test_a_class_with_no_object_is_named(wells, tmp_path, capsys):
+    table = write(
+        wells[0] / "none_dead.csv", "image,class,count\n0.png,live,5\n0.png,dead,0\n1.png,live,4\n1.png,dead,0"
+    )
+    mmda.count(labels=table, work_dir=tmp_path, smoke=True, cfg_options=BRIEF)
+    assert "no object of dead" in capsys.readouterr().out

@@ -10,14 +10,15 @@ from hypothesis import strategies as st
 from scipy import ndimage, stats
 
 from mmda.counting.canvases import Part, density_of, pack_canvas
-from mmda.counting.fitting import interval_factor
+from mmda.counting.fitting import _familiarity, interval_factor
 from mmda.counting.losses import part_losses
 from mmda.counting.scaling import scale_of
 from mmda.data.images.pictures import Picture
-from mmda.density.familiarity import _distances, _fit, fit_familiarity, novelty, window_descriptors
+from mmda.density.familiarity import _distances, _fit, fit_familiarity, is_unfamiliar, novelty, window_descriptors
 from mmda.density.intervals import intervals_of
 from mmda.density.points import candidate_points, whole_counts
 from mmda.density.scale import Scale
+from mmda.density.tiling import tally_pictures
 from mmda.deploy.counts import count_pictures
 from mmda.errors import InputError
 
@@ -84,6 +85,29 @@ def test_only_images_of_another_kind_are_unfamiliar():
     model = fit_familiarity(list(rng.normal(size=(10, 1, 30))))
     assert max(novelty(image, model) for image in rng.normal(size=(100, 1, 30))) < 1
     assert min(novelty(image, model) for image in rng.normal(3, size=(100, 1, 30))) > 1
+
+
+def test_unlabelled_images_of_another_kind_do_not_become_familiar():
+    rng = np.random.default_rng(0)
+    labelled, alike, foreign = (list(rng.normal(mean, size=(20, 1, 30))) for mean in (0, 0, 5))
+    model = _familiarity(labelled, alike + foreign)
+    assert model == fit_familiarity(labelled + alike) and min(novelty(image, model) for image in foreign) > 1
+
+
+def test_a_large_image_is_flagged_by_the_count_in_its_novel_part():
+    rng = np.random.default_rng(0)
+    model = fit_familiarity(list(rng.normal(size=(10, 1, 30))))
+    windows = np.concatenate([rng.normal(size=(8, 30)), rng.normal(3, size=(2, 30))])
+    assert is_unfamiliar(windows, np.full(10, 50), model)
+    assert not is_unfamiliar(windows, np.array([50] * 8 + [0, 1]), model)
+
+
+def test_the_windows_counts_add_up_in_the_order_of_their_descriptors():
+    image = np.zeros((400, 1500, 3), np.uint8)
+    image[:128, -128:] = dots(128, 128)
+    (tally,) = tally_pictures([(Picture.of_array(image), 1)], dots_network)
+    assert sum(tally.window_counts) == pytest.approx(tally.counts.sum()) == max(tally.window_counts)
+    assert np.argmax(tally.window_counts) == tally.descriptors.sum(1).argmax()
 
 
 def test_intervals_from_ten_normal_errors_hold_nine_in_ten():
