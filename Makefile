@@ -9,7 +9,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python .venv --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --editable '.[dev]'
 	@# The stack asks for both OpenCV builds, which share one folder. The desktop one needs libGL, which servers lack.
 	$(BIN)/python -c 'import cv2' 2>/dev/null || $(BIN)/python -m pip install --quiet --force-reinstall --no-deps \
 		"$$($(BIN)/python -m pip freeze | grep '^opencv-python-headless==')"

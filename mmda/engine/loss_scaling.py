@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
-import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor
+from torch.amp import GradScaler
 
 from mmda.engine.precision import fastest_precision
 from mmda.engine.runners import model_of
@@ -34,7 +34,7 @@ class LossScalingHook(Hook):
         if model.precision != "fp16":
             return
         # torch's first factor, 65536, would cost a short run several of its steps.
-        self.scaler = wrapper.fp16_scaler = torch.amp.GradScaler(device.type, init_scale=1024.0, growth_interval=500)
+        self.scaler = wrapper.fp16_scaler = GradScaler(device.type, init_scale=1024.0, growth_interval=500)
         if self.resumed:
             self.scaler.load_state_dict(self.resumed)
         wrapper.backward = partial(self._backward, wrapper.backward)

@@ -89,7 +89,7 @@ def test_running_out_of_memory_says_how_to_go_on_and_that_works(request, tmp_pat
 def test_fp16_skips_overflows_without_alarm_and_resumes_exactly(request, tmp_path, monkeypatch):
     before_step, scales = DivergenceHook.before_train_iter, []
     monkeypatch.setattr(
-        "mmda.engine.loss_scaling.grad_scaler", lambda *_, **__: torch.amp.GradScaler("cpu", 2.0**40, 2.0, 2.0**-10)
+        "mmda.engine.loss_scaling.GradScaler", lambda *_, **__: torch.amp.GradScaler("cpu", 2.0**40, 2.0, 2.0**-10)
     )
 
     def watching(self, runner, **options):

@@ -104,6 +104,7 @@ def test_one_ranks_sigterm_saves_all_and_they_resume_exactly(method, request, tm
     assert_same_outcome(tmp_path / "run", tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_mim_launches_two_processes(request, tmp_path):
     recipe, *flags = arguments("cctf", request, tmp_path / "run", "stages.burn_in=None")
     launch = ["--launcher", "pytorch", "--gpus", "2", "--port", free_port()]

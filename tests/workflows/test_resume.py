@@ -61,7 +61,7 @@ def signalled(argv, stage, iteration, name):
     [
         ("cctf", "adapt", 3, "SIGINT"),
         ("label_gap", "adapt", 7, "SIGTERM"),
-        ("density", "cross_validate", 8, "SIGTERM"),
+        pytest.param("density", "cross_validate", 8, "SIGTERM", marks=pytest.mark.slow),
     ],
 )
 def test_a_signal_saves_first_even_within_an_epoch(method, stage, iteration, name, request, tmp_path):
