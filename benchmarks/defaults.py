@@ -71,8 +71,10 @@ def true_boxes(run: mmda.Run, labels: Path) -> float:
 def measure(row: str, pair: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
     source, target = (args.data.absolute() / domain for domain in PAIRS[pair])
     runs, start = args.work_dir.absolute() / f"{pair}_{seed}", time.perf_counter()
+    options = request(row, source, target, runs, seed)
+    options["cfg_options"] = schedule_of(args) | options.get("cfg_options", {})
     with recipe_of(args):
-        run = mmda.detect(**request(row, source, target, runs, seed), seed=seed, work_dir=runs / row, resume=True)
+        run = mmda.detect(**options, seed=seed, work_dir=runs / row, resume=True)
     result: dict[str, Any] = dict(row=row, pair=pair, seed=seed, minutes=round((time.perf_counter() - start) / 60, 1))
     result |= coco_scores(run.predictor, target / "test.json")
     if row == "default":
@@ -96,6 +98,18 @@ def add_recipe_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpu-recipe", action="store_true", help="on a GPU, keep a CPU's sizes and schedules")
 
 
+def add_schedule_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--steps", nargs=2, type=int, metavar=("BURN_IN", "ADAPT"), help="in place of the default's")
+
+
+def schedule_of(args: argparse.Namespace) -> dict[str, Any]:
+    """The teacher's average keeps its length as a share of adaptation."""
+    if not args.steps:
+        return {}
+    burn_in, adapt = args.steps
+    return {"stages.burn_in.train_cfg.max_iters": burn_in, "train_cfg.max_iters": adapt, "ema_decay": 1 - 4 / adapt}
+
+
 def recipe_of(args: argparse.Namespace) -> contextlib.AbstractContextManager:
     return replaced(TrainingOptions, "on_gpu", False) if args.cpu_recipe else contextlib.nullcontext()
 
@@ -110,6 +124,7 @@ if __name__ == "__main__":
     parser.add_argument("--pairs", nargs="+", choices=list(PAIRS), default=list(PAIRS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     add_recipe_argument(parser)
+    add_schedule_argument(parser)
     args = parser.parse_args()
     for seed, pair, row in itertools.product(args.seeds, args.pairs, args.rows):
         print(json.dumps(measure(row, pair, seed, args)), flush=True)

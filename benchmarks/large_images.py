@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from defaults import PAIRS, add_recipe_argument, coco_scores, recipe_of
+from defaults import PAIRS, add_recipe_argument, add_schedule_argument, coco_scores, recipe_of, schedule_of
 from PIL import Image
 
 import mmda
@@ -111,8 +111,9 @@ def as_target(pair: str, args: argparse.Namespace) -> dict[str, Any]:
     for name in args.kinds:
         folder, used = args.runs / f"{pair}_0/{name}", test[: 63 if name == "3x3" else 64]
         write_dataset(variant(name, train), labels, folder / "target")
+        options = dict(work_dir=folder / "run", resume=True, cfg_options=schedule_of(args))
         with recipe_of(args):
-            run = mmda.detect(source / "train.json", folder / "target/images", work_dir=folder / "run", resume=True)
+            run = mmda.detect(source / "train.json", folder / "target/images", **options)
         plain = list(map(_middle, used)) if name == "twice" else used
         # A crop is shown to the ordinary model at its usual magnification.
         usual = mmda.Predictor(
@@ -132,6 +133,7 @@ if __name__ == "__main__":
     parser.add_argument("--kinds", nargs="+", choices=kinds, default=kinds[:3], help="the last two only as a target")
     parser.add_argument("--split", choices=["train", "test"], default="test")
     add_recipe_argument(parser)
+    add_schedule_argument(parser)
     args = parser.parse_args()
     for pair in args.pairs:
         start = time.process_time()
