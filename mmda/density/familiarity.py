@@ -56,9 +56,10 @@ def is_unfamiliar(windows: np.ndarray, objects: np.ndarray, model: Mapping[str, 
 
     ``objects`` has the count in each window.
     """
-    foreign = objects[_distances(windows, model) > model["limit"]].sum()
+    novelties = _distances(windows, model) / model["limit"]
+    foreign = objects[novelties > 1].sum()
     is_partly = len(windows) >= _FEWEST_WINDOWS and foreign > 1 + _FOREIGN_SHARE * objects.sum()
-    return bool(is_partly or novelty(windows, model) > 1)
+    return bool(is_partly or np.median(novelties) > 1)
 
 
 def _fit(windows: np.ndarray) -> dict[str, Any]:

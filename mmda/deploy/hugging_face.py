@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+import transformers
+
 from mmda.deploy.trained import Trained, build_network
-from mmda.detection.hugging_face import import_transformers
 from mmda.errors import InputError
 
 _OWN_ENTRY = "mmda"
@@ -15,7 +16,6 @@ _NO_LONGER_SIDE = 10_000
 
 def load_hugging_face(name: str) -> Trained:
     """Code in the repository is never run."""
-    transformers = import_transformers()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -75,7 +75,7 @@ def save_hugging_face(trained: Trained, meta: dict[str, Any], folder: Path) -> N
         id2label=dict(enumerate(trained.classes)), label2id={name: i for i, name in enumerate(trained.classes)}
     )
     model.config.update({**labels, _OWN_ENTRY: meta})
-    import_transformers().logging.disable_progress_bar()
+    transformers.logging.disable_progress_bar()
     model.save_pretrained(folder)
     width, height = resize["scale"]
     by_edge = dict(shortest_edge=min(width, height), longest_edge=max(width, height))

@@ -20,11 +20,6 @@ from mmda.registry import MODELS
 _LEAST_SCORE = 0.05
 
 
-def import_transformers() -> Any:
-    """On first use, since it takes seconds."""
-    return import_module("transformers")
-
-
 @MODELS.register_module()
 class TransformersDetector(BaseDetector):
     """Wraps an ``AutoModelForObjectDetection``, such as DETR, RT-DETR or D-FINE. Building it downloads nothing.
@@ -37,7 +32,8 @@ class TransformersDetector(BaseDetector):
 
     def __init__(self, config: dict, num_classes: int, data_preprocessor: dict, processor: dict | None = None) -> None:
         super().__init__(data_preprocessor)
-        transformers, settings = import_transformers(), ConfigDict(config).to_dict()
+        transformers = import_module("transformers")  # On first use, since it takes seconds.
+        settings = ConfigDict(config).to_dict()
         built = transformers.AutoConfig.for_model(**dict(settings, num_labels=num_classes))
         self.model = transformers.AutoModelForObjectDetection.from_config(built, trust_remote_code=False)
         self.num_classes = num_classes
