@@ -2,6 +2,7 @@
 
 import random
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -108,6 +109,23 @@ class ResumeHook(Hook):
             for old in checkpoints_in(Path(runner.work_dir))[: -self.max_keep_ckpts] if self.max_keep_ckpts > 0 else []:
                 old.unlink()
             runner.logger.info(f"Saved iter_{runner.iter}.pth")
+
+
+class Stopwatch(Hook):
+    """The time that a stage has trained for, including that before the checkpoint from which it resumed."""
+
+    def __init__(self) -> None:
+        self.start = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.start
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        checkpoint["seconds"] = self.seconds
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        self.start -= checkpoint.get("seconds", 0)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
@@ -24,7 +23,7 @@ from mmda.engine.devices import choose_device, release_memory
 from mmda.engine.distributed import join_group
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
 from mmda.engine.precision import without_tf32
-from mmda.engine.resume import checkpoints_in, preemptible
+from mmda.engine.resume import Stopwatch, checkpoints_in, preemptible
 from mmda.engine.runners import build_runner, close_log, dataset_meta, model_of
 from mmda.engine.training import training_runner, without_start
 from mmda.engine.trial import choose_micro_batches
@@ -251,8 +250,9 @@ class StagedRunner:
         pieces = dict(micro_batches=self.micro_batches[stage.name]) if self.micro_batches[stage.name] != 1 else {}
         record |= pieces
         _save_record(record, stage)
-        start = time.monotonic()
+        stopwatch = Stopwatch()
         runner = training_runner(stage.cfg | pieces, stage.folder, stage.name, self._start_of(stage), self.quiet)
+        runner.register_hook(stopwatch)
         with preemptible(runner, stage.name):
             runner.train()
             if is_main_process():
@@ -261,7 +261,7 @@ class StagedRunner:
                 save_weights(
                     model, dict(meta, dataset_meta=dataset_meta(runner), seed=runner.seed), stage.folder / WEIGHTS
                 )
-            record |= dict(done=True, iterations=runner.iter, seconds=round(time.monotonic() - start, 1))
+            record |= dict(done=True, iterations=runner.iter, seconds=round(stopwatch.seconds, 1))
             _save_record(record, stage)
         return record, runner
 

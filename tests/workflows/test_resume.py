@@ -8,8 +8,10 @@ import subprocess
 import time
 
 import pytest
+import torch
 from runs import arguments, assert_same_outcome, finish, start, uninterrupted
 
+from mmda import Run
 from mmda.cli import train
 from mmda.data.pair import DomainPair
 from mmda.engine.divergence import DivergenceHook
@@ -90,10 +92,13 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_nothing_is_loaded_twice(requ
     assert finish(start(on_a_disk_that_fills, argv)) == 1
     assert [path.name for path in tmp_path.glob("run/adapt/*iter*")] == ["iter_4.pth"]
 
+    checkpoint = torch.load(path := tmp_path / "run/adapt/iter_4.pth")
+    torch.save(dict(checkpoint, seconds=checkpoint["seconds"] + 3600), path)
     loaded, load = [], DomainPair.__getitem__
     monkeypatch.setattr(DomainPair, "__getitem__", lambda pair, draw: loaded.append(draw) or load(pair, draw))
     train.main(argv)
     assert len(loaded) == (8 - 4) * 2
+    assert Run(tmp_path / "run").results["stages"]["adapt"]["seconds"] > 3600
 
 
 def test_a_second_process_waits_for_the_first(request, tmp_path):
