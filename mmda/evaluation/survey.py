@@ -1,6 +1,7 @@
 """What can be measured of a trained detector without target labels, and the cuts that it is stored with."""
 
 import io
+import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stderr
@@ -56,7 +57,9 @@ class Survey:
     better_zoom: float | None = None
     """2 or 0.5, if the model finds far more in images that are enlarged so many times."""
     before: dict[str, Any] = field(default_factory=dict)
-    """The unadapted model against the final one, on some of the images: see `_comparison`."""
+    """The unadapted model against the final one, on some of the images: see `_comparison`. It also has that model's
+    ``repeated``, and the ``repeated_error`` of the difference.
+    """
 
 
 def describe_detector(work_dir: Path, device: str | None = None) -> dict[str, Any]:
@@ -83,8 +86,8 @@ def take_survey(run: FinishedRun) -> Survey | None:
     for batch in (order[:count], order[count : 2 * count]):
         new = scenes_of(predictor, [images.items[index] for index in batch])
         scenes, found = scenes + new, found + predict(predictor, new)
-        cuts = choose_cuts(found, predictor.classes)
-        found = [prediction._replace(cuts=cuts) for prediction in found]
+        found = _with_own_cuts(found, predictor.classes)
+        cuts = dict(found[0].cuts or {})
         if not _faint(found, cuts) or run.is_smoke:  # A class may only be rare, so it gets a second look.
             break
     labelled = evenly(range(len(run.labels.items)), min(count, _LABELLED_IMAGES)) if run.labels else []
@@ -105,13 +108,14 @@ def take_survey(run: FinishedRun) -> Survey | None:
     if run.is_smoke:
         return survey
     few, half = max(count // 4, 3), count // 2
-    mirrored = predict(predictor, scenes[:half], cuts, _SECOND_VIEW_SCALE, is_mirrored=True)
-    survey.repeated = _agreement(found[:half], mirrored)
+    survey.repeated, error = _repeated(predictor, scenes[:half], found[:half])
     # At a wrong scale, adapting may teach a model to find the wrong things, so the unadapted one is the better judge.
     judge, plain = predictor, found
     if run.unadapted:
-        judge, plain = run.unadapted, predict(run.unadapted, scenes[:half])
-        survey.before = _comparison(plain, found[:half], order)
+        judge, plain = run.unadapted, _with_own_cuts(predict(run.unadapted, scenes[:half]), predictor.classes)
+        repeated, first_error = _repeated(judge, scenes[:half], plain)
+        steadiness = dict(repeated=repeated, repeated_error=math.hypot(error, first_error))
+        survey.before = _comparison(plain, found[:half], order) | steadiness
     survey.better_zoom = next((zoom for zoom in (2, 0.5) if _gains(judge, scenes[:few], zoom, plain[:few])), None)
     return survey
 
@@ -139,12 +143,16 @@ def _with_labels(run: FinishedRun, labels: Images, used: Sequence[int], cuts: di
     return cuts_from_labels(found, [labels.records[index].boxes for index in used], cuts)
 
 
+def _with_own_cuts(found: Sequence[Prediction], classes: Sequence[str]) -> list[Prediction]:
+    cuts = choose_cuts(found, classes)
+    return [prediction._replace(cuts=cuts) for prediction in found]
+
+
 def _comparison(before: list[Prediction], after: Sequence[Prediction], positions: Sequence[int]) -> dict[str, Any]:
     """The unadapted model's own ``cuts``; pairs of values before and after; the share of its sure boxes that were
     ``kept``, if it had enough of them; and the images that ``changed`` most.
     """
-    cuts = choose_cuts(before, list(after[0].cuts or ()))
-    before = [prediction._replace(cuts=cuts) for prediction in before]
+    cuts = dict(before[0].cuts or {})
     outcomes = [_against(new.confident(), old.confident()) for old, new in zip(before, after, strict=True)]
     sure = [[box for box in old.confident() if box.score >= USUAL_CUT] for old in before]
     kept = sum(len(_against(new.confident(), boxes).right) for boxes, new in zip(sure, after, strict=True))
@@ -179,17 +187,20 @@ def _against(found: Sequence[Detection], others: Sequence[Detection]) -> Outcome
     return Outcome.of(found, [Box(name, *box) for name, _, box in others])
 
 
-def _agreement(first: Sequence[Prediction], second: Sequence[Prediction]) -> float | None:
-    """A class with fewer than ten boxes counts for less."""
+def _repeated(predictor: Predictor, scenes: Sequence[Scene], first: Sequence[Prediction]) -> tuple[float | None, float]:
+    """`Survey.repeated` and its standard error. A class with fewer than ten boxes counts for less."""
+    second = predict(predictor, scenes, first[0].cuts, _SECOND_VIEW_SCALE, is_mirrored=True)
     outcomes = [_against(one.confident(), other.confident()) for one, other in zip(first, second, strict=True)]
-    scores, weights = [], []
-    for name in first[0].cuts or ():
-        right, *lone = (
-            sum(box.name == name for boxes in part for box in boxes) for part in zip(*outcomes, strict=True)
-        )
-        scores.append(2 * right / max(2 * right + sum(lone), 1))
-        weights.append(min(right + sum(lone) / 2, _FEWEST_BOXES))
-    return float(np.average(scores, weights=weights)) if sum(weights) >= 5 else None
+    right, *lone = (
+        np.array([sum(box.name == name for boxes in part for box in boxes) for name in first[0].cuts or ()])
+        for part in zip(*outcomes, strict=True)
+    )
+    counts = right + np.sum(lone, 0) / 2
+    if (weights := counts.clip(max=_FEWEST_BOXES)).sum() < 5:
+        return None, 0
+    counts, weights = counts.clip(min=0.5), weights / weights.sum()
+    share = float(weights @ (right / counts))
+    return share, float(np.sqrt(share * (1 - share) * (weights**2 / counts).sum()))
 
 
 def _faint(found: Sequence[Prediction], classes: Iterable[str]) -> list[str]:

@@ -7,7 +7,8 @@ from mmda.data.images.listing import some_of
 from mmda.evaluation.survey import Survey
 
 _LOWEST_TOP_SCORE = 0.3
-_LEAST_REPEATED = 0.55
+_LEAST_REPEATED, _MOST_REPEATED_LOST = 0.55, 0.1
+_LEAST_FIRST_SURENESS = 0.15
 _LEAST_KEPT = 0.5
 _FLOOD_GROWTH, _LEAST_SURENESS_KEPT = 1.3, 0.65
 _GROWTH = 3
@@ -70,6 +71,19 @@ def _of_change(survey: Survey) -> Iterator[Sign]:
             "collapse",
             f"Adapting has made it far less sure of its boxes. It draws {new:.1f} an image, in place of {old:.1f}.",
         )
+    elif _is_less_steady(survey):
+        yield Sign(
+            "collapse",
+            f"Adapting has made it less steady: {survey.repeated:.0%} of its boxes come back when an image is mirrored "
+            f"and shrunk a little, down from {change['repeated']:.0%}.",
+        )
+    elif sureness[0] < _LEAST_FIRST_SURENESS and not survey.labelled_images:
+        yield Sign(
+            "guesses",
+            "Before adapting it was sure of hardly any box here, so it may have taught itself its own guesses. Check "
+            "that the target shows the same kinds of object as the source.",
+            is_grave=False,
+        )
     elif new > _GROWTH * old and new * change["images"] >= 20:
         yield Sign(
             "growth",
@@ -83,3 +97,10 @@ def _of_change(survey: Survey) -> Iterator[Sign]:
             f"It has kept only {change['kept']:.0%} of the boxes that it was sure of before adapting, and draws "
             f"{new:.1f} an image in place of {old:.1f}.",
         )
+
+
+def _is_less_steady(survey: Survey) -> bool:
+    """By more than chance, which is much if there are few boxes."""
+    if survey.repeated is None or survey.before.get("repeated") is None:
+        return False
+    return survey.before["repeated"] - survey.repeated > max(_MOST_REPEATED_LOST, 2 * survey.before["repeated_error"])

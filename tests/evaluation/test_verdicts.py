@@ -128,6 +128,15 @@ def test_each_kind_of_failure_has_its_sign(settings, signs, run, rule):
     assert found >= signs if signs else not found
 
 
+def test_a_model_that_lost_its_steadiness_or_began_with_guesses_has_a_sign(run, rule):
+    run.predictor = rule(guesses=12, guess_score=1)
+    (sign,) = signs_of_failure(take_survey(run))
+    assert sign.is_grave and "less steady" in sign.text
+
+    run.predictor, run.unadapted = rule(), rule(score=0.45, guesses=20, guess_score=0.3)
+    assert [sign.kind for sign in signs_of_failure(take_survey(run))] == ["guesses"]
+
+
 def page_of(run, monkeypatch):
     monkeypatch.setattr(report, "FinishedRun", lambda *_: run)
     page = report.write_report(run.work_dir).read_text()
