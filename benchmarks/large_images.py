@@ -111,7 +111,8 @@ def as_target(pair: str, args: argparse.Namespace) -> dict[str, Any]:
     for name in args.kinds:
         folder, used = args.runs / f"{pair}_0/{name}", test[: 63 if name == "3x3" else 64]
         write_dataset(variant(name, train), labels, folder / "target")
-        options = dict(work_dir=folder / "run", resume=True, cfg_options=schedule_of(args))
+        start = dict(load_from=str(ordinary.absolute() / "burn_in/model.pth")) if args.warm_start else {}
+        options = dict(work_dir=folder / "run", resume=True, cfg_options=schedule_of(args) | start)
         with recipe_of(args):
             run = mmda.detect(source / "train.json", folder / "target/images", **options)
         plain = list(map(_middle, used)) if name == "twice" else used
@@ -132,6 +133,7 @@ if __name__ == "__main__":
     kinds = ["3x3", "8x8", "enlarged", "half", "twice"]
     parser.add_argument("--kinds", nargs="+", choices=kinds, default=kinds[:3], help="the last two only as a target")
     parser.add_argument("--split", choices=["train", "test"], default="test")
+    parser.add_argument("--warm-start", action="store_true", help="begin each burn-in from the ordinary run's")
     add_recipe_argument(parser)
     add_schedule_argument(parser)
     args = parser.parse_args()
