@@ -54,6 +54,7 @@ class ZoomFinder:
         )
         if not trials.evidence[trials.best].is_usual(scale):
             trials.climb(*((min(trials.natural) / 2, 2 * max(trials.natural)) if scale.zooms else (fit, 2)))
+            trials.refine()
         if rival := trials.rival():  # Perhaps only because nothing between them has been tried.
             trials.add([math.sqrt(rival * trials.best)])
         best = trials.best
@@ -140,6 +141,13 @@ class _Trials:
             if not 1 / _MOST_REACH <= further / start <= _MOST_REACH:
                 return
             self.add([further])
+
+    def refine(self) -> None:
+        """If the best zoom is not a natural one, try halfway to its better neighbour: the peak may lie between."""
+        if (best := self.best) not in self.natural:
+            zooms = sorted(self.evidence)
+            neighbours = [zoom for zoom in zooms if abs(zooms.index(zoom) - zooms.index(best)) == 1]
+            self.add([math.sqrt(best * max(neighbours, key=self.merit))])
 
     def rival(self) -> float | None:
         """A very different zoom of nearly the best merit, on another peak. On one plateau, either would do."""

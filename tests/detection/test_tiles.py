@@ -104,6 +104,13 @@ def test_a_wider_field_at_another_magnification():
     assert detector.zoom_for(picture, []) == 0.5
 
 
+def test_a_magnification_between_two_factors_of_two_is_found():
+    picture = scene((1024, 1024), grid((1024, 1024), 34))
+    assert ScaledDetector(Blobs(usual=12), trained(), None, 8).zoom_for(picture, [picture]) == pytest.approx(
+        12 / 34, 0.01
+    )
+
+
 def test_an_image_like_the_training_ones_costs_one_pass(capsys):
     ScaledDetector(network := Blobs(usual=12), trained(), None, 8)([scene((128, 100), grid((128, 100), 12))])
     assert network.pixels == 128 * 100 and not capsys.readouterr().err
