@@ -59,6 +59,21 @@ def _is_beaten(
     return (is_worse & ((iou > _SAME_IOU) | (our_cut[:, None] & (inside > _PART_SHARE)))).any(1)
 
 
+def with_usual_large_objects(
+    whole: np.ndarray, pieces: np.ndarray, coarse: np.ndarray, overlap: float
+) -> tuple[np.ndarray, ...]:
+    """`merge_tiles`' two results, with those boxes of a half-size view that are longer than the tiles' ``overlap``.
+
+    For a model that was trained on such objects. It knows them at half their size too, so the better score wins.
+    """
+    for box in coarse[sides(coarse).max(1) > overlap][:, None]:
+        is_same = overlaps(whole, box)[0][:, 0] > _SAME_IOU
+        if (whole[is_same, SCORE] < box[0, SCORE]).all():
+            whole = np.concatenate([whole[~is_same], box])
+        pieces = pieces[~_is_part(pieces, box)]
+    return whole, pieces
+
+
 def with_large_objects(
     whole: np.ndarray, pieces: np.ndarray, coarse: np.ndarray, overlap: float, tile: float
 ) -> tuple[np.ndarray, ...]:
@@ -69,7 +84,7 @@ def with_large_objects(
     """
     added = [NOTHING]
     for box in coarse[sides(coarse).max(1) > overlap][:, None]:
-        is_part = (overlaps(pieces, box)[1][:, 0] > _PART_SHARE) & (pieces[:, SCORE] < 2 * box[0, SCORE])
+        is_part = _is_part(pieces, box)
         is_backed = (pieces[is_part, SCORE] > box[0, SCORE] / 2).any()
         is_vast = sides(box).max() > tile and box[0, SCORE] >= CONFIDENT
         if (is_backed or is_vast) and not (
@@ -78,3 +93,7 @@ def with_large_objects(
             added.append(box)
             pieces = pieces[~is_part]
     return np.concatenate([whole, *added]), pieces
+
+
+def _is_part(pieces: np.ndarray, box: np.ndarray) -> np.ndarray:
+    return np.asarray((overlaps(pieces, box)[1][:, 0] > _PART_SHARE) & (pieces[:, SCORE] < 2 * box[0, SCORE]))

@@ -10,7 +10,7 @@ import numpy as np
 from mmda.data.images.pictures import Picture
 from mmda.data.tiles import Tile, cut_tiles
 from mmda.deploy.found import confident, moved, sides
-from mmda.deploy.merging import merge_tiles, with_large_objects
+from mmda.deploy.merging import merge_tiles, with_large_objects, with_usual_large_objects
 
 _COARSER = 4
 _SMALLEST_TILE = 64
@@ -39,6 +39,8 @@ class TiledDetector:
     tile: tuple[int, int]
     overlap: int
     batch_size: int
+    has_large_objects: bool = False
+    """True if the model was trained on objects that are longer than the overlap."""
 
     @classmethod
     def for_objects(cls, detector: Detector, largest: float | None, batch_size: int) -> Self:
@@ -46,11 +48,16 @@ class TiledDetector:
         (width, height), short = detector.resize["scale"], min(detector.resize["scale"])
         overlap = max(1.1 * largest, 32) if largest else _USUAL_OVERLAP * short
         tile = (short, short) if detector.resize.get("keep_ratio") else (width, height)
-        return cls(detector, tile, int(min(overlap, short / 2)), batch_size)
+        return cls(
+            detector, tile, int(min(overlap, short / 2)), batch_size, has_large_objects=(largest or 0) > short / 2
+        )
 
     def __call__(self, picture: Picture, zoom: float) -> np.ndarray:
         """The boxes in the picture's own pixels, when the network sees it enlarged ``zoom`` times."""
         whole, pieces = self._at(picture, zoom)
+        if self.has_large_objects and np.greater(picture.size_at(zoom), self.tile).any():
+            coarse, _ = self._at(picture, zoom / 2)
+            whole, pieces = with_usual_large_objects(whole, pieces, coarse, self.overlap / zoom)
         while np.greater(picture.size_at(zoom), self.tile).any():
             reach = self.overlap / zoom, min(self.tile) / zoom
             zoom = max(zoom / _COARSER, float(np.divide(self.tile, picture.size).min()))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mmda.data.images.pictures import Picture
 from mmda.data.tiles import Zooms, fitting_zoom
 from mmda.deploy.detections import ScaledDetector
-from mmda.deploy.found import moved, overlaps
+from mmda.deploy.found import confident, moved, overlaps
 from mmda.deploy.scale import Evidence, ObjectScale
 from mmda.deploy.tiled_detection import TiledDetector
 from mmda.deploy.zoom_search import ZoomFinder
@@ -74,6 +74,13 @@ def test_every_object_is_found_once_whatever_the_seams(width, height, side, seed
 def test_an_object_larger_than_the_overlap_or_the_tile_is_found_whole(large):
     boxes = np.array([large, (10, 10, 22, 22), (500, 500, 512, 512)])
     assert_found_once(TiledDetector(Blobs(), (128, 128), 32, 8)(scene((600, 600), boxes), 1), boxes, iou=0.85)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_objects_that_nearly_fill_a_tile_are_found_whole_by_a_model_that_knows_only_such(seed):
+    boxes = grid((900, 700), 110, seed)
+    found = TiledDetector.for_objects(Blobs(usual=80), 120, 8)(scene((900, 700), boxes), 1)
+    assert_found_once(confident(found), boxes, iou=0.9)
 
 
 def test_a_crowd_is_not_capped():
