@@ -28,7 +28,7 @@ class ObjectScale:
     microns: float | None = None
     """Per pixel of the network, if the files said."""
     object_side: float | None = None
-    """The median of the square root of the boxes' areas."""
+    """The median of the boxes' longer sides. An object that a window cuts loses area, but mostly keeps that side."""
     spread: float = _LEAST_SPREAD
     """The deviation of its logarithm."""
     largest: float | None = None
@@ -53,7 +53,7 @@ class ObjectScale:
         scale = cls(zooms, float(np.median(used)), float(np.median([max(image.size) * zoom for image, zoom in pairs])))
         scale.microns = float(np.median(microns)) if 2 * len(microns) > len(images) else None
         if len(boxes) >= FEWEST_BOXES:
-            logs = np.log(sides(boxes).prod(1).clip(min=1)) / 2
+            logs = np.log(sides(boxes).max(1).clip(min=1))
             scale.object_side, scale.spread = math.exp(np.median(logs)), max(float(logs.std()), _LEAST_SPREAD)
             scale.largest = float(np.percentile(sides(boxes).max(1), 99))
         return scale
@@ -74,7 +74,7 @@ class Evidence(NamedTuple):
         """1 if the confident boxes have the usual median size. It falls as a Gaussian of the logarithms' difference."""
         if not scale.object_side or not len(boxes := confident(self.found)):
             return 1
-        distance = math.log(max(np.median(sides(boxes).prod(1)), 1) ** 0.5 / scale.object_side) / scale.spread
+        distance = math.log(max(np.median(sides(boxes).max(1)), 1) / scale.object_side) / scale.spread
         return math.exp(-(distance**2) / 2)
 
     def merit(self, scale: ObjectScale) -> float:

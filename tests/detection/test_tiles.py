@@ -118,6 +118,11 @@ def test_a_magnification_between_two_factors_of_two_is_found():
     )
 
 
+def test_objects_that_a_window_cuts_keep_their_size():
+    cut = Evidence(np.array([[0, 0, 5, 24, 0.9, 0], [40, 0, 64, 8, 0.9, 0], [30, 30, 54, 54, 0.9, 0]]), 128**2)
+    assert cut.likeness(ObjectScale(object_side=24)) == 1 and cut.likeness(ObjectScale(object_side=12)) < 0.2
+
+
 def test_an_image_like_the_training_ones_costs_one_pass(capsys):
     ScaledDetector(network := Blobs(usual=12), trained(), None, 8)([scene((128, 100), grid((128, 100), 12))])
     assert network.pixels == 128 * 100 and not capsys.readouterr().err
