@@ -24,8 +24,9 @@ from PIL import Image
 
 import mmda
 from mmda.compat import CONFIG_DIR
+from mmda.data.matching import Detection
 from mmda.data.tiles import cut_tiles
-from mmda.deploy.prediction import Detection, Prediction
+from mmda.deploy.prediction import Prediction
 from mmda.engine.config import read_config
 from mmda.engine.plan import plan_stages
 from mmda.registry import MODELS

@@ -84,8 +84,7 @@ def detect(
         )
     renames = dict(class_map) | ({"*": None} if classes else {})
     named = _classes([classes] if isinstance(classes, str) else classes, read, trained, renames)
-    # The COCO rule would score only 100 boxes of a class in a crowded image.
-    settings: dict[str, Any] = dict(datasets=datasets, ap_rule="voc", **named)
+    settings: dict[str, Any] = dict(datasets=datasets, ap_rule="evaluate", **named)
     if renames:
         settings["labelled"] = dict(class_map=list(renames.items()))
 

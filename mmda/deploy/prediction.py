@@ -5,15 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmda.data.matching import Detection
+
 USUAL_CUT = 0.5
 """For a class that has no cut of its own."""
-
-
-class Detection(NamedTuple):
-    name: str
-    score: float
-    box: tuple[float, float, float, float]
-    """x1, y1, x2, y2, in the pixels of the upright image."""
 
 
 class Point(NamedTuple):

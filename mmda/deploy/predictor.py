@@ -12,12 +12,13 @@ from mmda.data.annotations import Annotations
 from mmda.data.images.arrays import InMemory
 from mmda.data.images.pictures import Picture
 from mmda.data.images.video import is_video
+from mmda.data.matching import Detection
 from mmda.deploy.cuts import stored_cuts
 from mmda.deploy.description import Description
 from mmda.deploy.detections import ScaledDetector
 from mmda.deploy.inputs import Inputs, items_of
 from mmda.deploy.onnx_network import OnnxNetwork
-from mmda.deploy.prediction import Detection, Prediction
+from mmda.deploy.prediction import Prediction
 from mmda.errors import InputError
 
 Images = str | os.PathLike | InMemory | Sequence[str | os.PathLike | InMemory]

@@ -1,20 +1,18 @@
-"""Per-class AP at IoU 0.5, under the three rules that the papers use."""
+"""Per-class AP at IoU 0.5, under the rules that the papers use and that of `mmda evaluate`."""
 
-import contextlib
-import io
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from mmdet.evaluation.functional.mean_ap import average_precision, tpfp_default
 from mmengine.evaluator import BaseMetric
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
+from mmda.data.annotations import Box
+from mmda.data.matching import COCO_MOST_BOXES, Detection, Ranking, most_scored
 from mmda.errors import InputError
 from mmda.registry import METRICS
 
-RULES = ("coco", "voc", "voc07")
+RULES = ("coco", "evaluate", "voc", "voc07")
 
 
 class ClassBoxes(NamedTuple):
@@ -30,7 +28,8 @@ class AP50Metric(BaseMetric):
     """``AP50`` and ``AP50/<class>``, in percent. Classes with no ground truth are left out.
 
     Args:
-        rule: ``"coco"`` samples 101 recalls, with crowd regions. ``"voc"`` is the area under the curve and ``"voc07"``
+        rule: ``"coco"`` samples 101 recalls, with crowd regions. ``"evaluate"`` is the same, but scores more than 100
+            boxes of a class if an image has that many objects. ``"voc"`` is the area under the curve and ``"voc07"``
             samples 11 recalls; both add one pixel to box sizes and ignore difficult objects.
     """
 
@@ -53,7 +52,7 @@ class AP50Metric(BaseMetric):
         for label, name in enumerate(self.dataset_meta["classes"]):
             images = [ClassBoxes(*(boxes[labels == label] for boxes, labels in image)) for image in results]
             if any(len(image.truth) for image in images):
-                ap = _coco_ap(images) if self.rule == "coco" else _voc_ap(images, self.rule)
+                ap = _voc_ap(images, self.rule) if "voc" in self.rule else _coco_ap(images, self.rule == "coco")
                 scores[f"AP50/{name}"] = 100 * ap
         return {"AP50": float(np.mean(list(scores.values()))), **scores} if scores else {}
 
@@ -67,30 +66,13 @@ def _voc_ap(images: list[ClassBoxes], rule: str) -> float:
     return float(average_precision(recall, precision, "area" if rule == "voc" else "11points"))
 
 
-def _coco_ap(images: list[ClassBoxes]) -> float:
-    truth = [(i, box, 0) for i, image in enumerate(images) for box in image.truth]
-    crowds = [(i, box, 1) for i, image in enumerate(images) for box in image.ignored]
-    found = [(i, box, 0) for i, image in enumerate(images) for box in image.found]
-    with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_as_coco(truth + crowds, len(images)), _as_coco(found, len(images)), "bbox")
-        settings = evaluation.params
-        settings.iouThrs, settings.maxDets, settings.areaRng = np.array([0.5]), [100], settings.areaRng[:1]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    return float(evaluation.eval["precision"].mean())
-
-
-def _as_coco(boxes: list[tuple[int, np.ndarray, int]], num_images: int) -> COCO:
-    annotations = []
-    for number, (image_id, box, crowd) in enumerate(boxes, start=1):
-        x1, y1, x2, y2, *score = box.tolist()
-        geometry = dict(bbox=[x1, y1, x2 - x1, y2 - y1], area=(x2 - x1) * (y2 - y1))
-        annotations.append(
-            dict(id=number, image_id=image_id, category_id=0, iscrowd=crowd, score=sum(score), **geometry)
-        )
-    coco = COCO()
-    coco.dataset = dict(
-        images=[dict(id=i) for i in range(num_images)], categories=[dict(id=0)], annotations=annotations
-    )
-    coco.createIndex()
-    return coco
+def _coco_ap(images: list[ClassBoxes], is_capped: bool) -> float:
+    ranked = (image.found[np.argsort(-image.found[:, 4], kind="stable")].tolist() for image in images)
+    found = [[Detection("", score, tuple(box)) for *box, score in rows] for rows in ranked]
+    truth = [
+        [Box("", *box) for box in image.truth.tolist()]
+        + [Box("", *box)._replace(ignore=True) for box in image.ignored.tolist()]
+        for image in images
+    ]
+    most = COCO_MOST_BOXES if is_capped else most_scored(truth)
+    return float(Ranking.of("", found, truth, most=most).average_precisions()[0])

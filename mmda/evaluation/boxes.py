@@ -8,12 +8,11 @@ import numpy as np
 
 from mmda.data.annotations import Annotations, Box, Record
 from mmda.data.checks import match_classes
+from mmda.data.matching import IOU_THRESHOLDS, Outcome, Ranking, most_scored
 from mmda.deploy.prediction import Prediction
 from mmda.errors import InputError
-from mmda.evaluation.matching import IOU_THRESHOLDS, Outcome, Ranking
 from mmda.evaluation.result import RESAMPLES, Evaluation, bootstrap, part_of
 
-_COCO_MOST_BOXES = 100
 _RESAMPLED_BOXES, _FEWEST_RESAMPLES = 5_000_000, 200
 
 
@@ -57,9 +56,7 @@ class Truth:
         return [Outcome.of(*image) for image in zip(confident, self.boxes, strict=True)]
 
     def rankings(self, predictions: Sequence[Prediction]) -> dict[str, Ranking]:
-        """As in COCO, an image's best 100 boxes of a class count. If an image has more objects than that, all do."""
-        crowd = max(max(Counter(box.name for box in boxes).values(), default=0) for boxes in self.boxes)
-        found, most = [p.detections or [] for p in predictions], None if crowd > _COCO_MOST_BOXES else _COCO_MOST_BOXES
+        found, most = [p.detections or [] for p in predictions], most_scored(self.boxes)
         return {name: Ranking.of(name, found, self.boxes, IOU_THRESHOLDS, most) for name in self.classes}
 
 

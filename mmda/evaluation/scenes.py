@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from mmda.data.images.pictures import Picture
-from mmda.deploy.prediction import Detection, Prediction
+from mmda.data.matching import Detection
+from mmda.deploy.prediction import Prediction
 from mmda.deploy.predictor import Predictor
 
 _WHOLE_UP_TO = 1.5

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from mmda.data.annotations import Box
+from mmda.data.matching import Detection, Outcome, Ranking
 from mmda.deploy.cuts import choose_cuts
-from mmda.deploy.prediction import USUAL_CUT, Detection, Prediction
+from mmda.deploy.prediction import USUAL_CUT, Prediction
 from mmda.deploy.predictor import Predictor
 from mmda.errors import InputError
 from mmda.evaluation.doubt import doubts
 from mmda.evaluation.finished import FinishedRun, Images
-from mmda.evaluation.matching import Outcome, Ranking
 from mmda.evaluation.scenes import Scene, predict, scenes_of
 from mmda.sampling import evenly
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mmda.data.matching import Ranking
 from mmda.deploy.cuts import choose_cuts, cuts_text
 from mmda.deploy.outputs.drawing import Canvas, drawn
 from mmda.deploy.outputs.images import shrunk_pixels
 from mmda.deploy.prediction import Prediction
 from mmda.evaluation.boxes import Truth, score_boxes
 from mmda.evaluation.finished import FinishedRun, Images
-from mmda.evaluation.matching import Ranking
 from mmda.evaluation.result import Evaluation
 from mmda.evaluation.scenes import Scene, predict, scenes_of
 from mmda.evaluation.survey import SHOWN, Survey, take_survey

@@ -88,7 +88,7 @@ def training_section(stages: Mapping[str, Any], histories: Mapping[str, Series],
         table.append([title, *cells, str(stage["iterations"]), f"{stage['seconds'] / 60:.1f}"])
     text = "The scores are on the test images, and decide nothing in training." if scores else ""
     if "AP50" in scores:
-        text += " This AP50 follows the config's rule, which may differ a little from COCO's."
+        text += " This AP50 follows the config's ap_rule."
     charts = [figure for name, history in histories.items() for figure in _curves(name, history, classes)]
     return Section("Training", text, table, charts)
 

@@ -72,9 +72,19 @@ def test_coco_rule_equals_pycocotools(seed):
     evaluation = COCOeval(coco, coco.loadRes(list(rows("pred_instances"))), "bbox")
     evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
     assert score("coco", samples)["AP50"] == pytest.approx(100 * evaluation.stats[1])
+    assert score("evaluate", samples) == score("coco", samples)
 
 
-@pytest.mark.parametrize("rule", ["coco", "voc", "voc07"])
+def test_only_the_published_rule_caps_a_crowd():
+    corners = 10.0 * torch.arange(200)[:, None].expand(-1, 2)
+    truth = dict(bboxes=torch.cat([corners, corners + 8], 1), labels=torch.zeros(200, dtype=torch.long))
+    nothing = {key: value[:0] for key, value in truth.items()}
+    samples = [dict(pred_instances=dict(truth, scores=torch.rand(200)), gt_instances=truth, ignored_instances=nothing)]
+    assert score("evaluate", samples)["AP50"] == 100
+    assert score("coco", samples)["AP50"] == pytest.approx(100 * 51 / 101)
+
+
+@pytest.mark.parametrize("rule", ["coco", "evaluate", "voc", "voc07"])
 def test_no_detections_score_zero(rule):
     samples = random_samples(0)
     for sample in samples:

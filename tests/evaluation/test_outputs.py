@@ -19,10 +19,11 @@ from pycocotools.coco import COCO
 from mmda.cli.main import main
 from mmda.data import formats
 from mmda.data.images import read_image
+from mmda.data.matching import Detection
 from mmda.deploy import predictor
 from mmda.deploy.cuts import stored_cuts
 from mmda.deploy.inputs import Inputs
-from mmda.deploy.prediction import ClassCount, Detection, Point, Prediction
+from mmda.deploy.prediction import ClassCount, Point, Prediction
 
 ODD = '=<b>"a", & {{x}} 细胞'
 BOXES = [

@@ -14,9 +14,10 @@ from pycocotools.cocoeval import COCOeval
 
 from mmda.data.annotations import Annotations, Box, Record
 from mmda.data.annotations import Point as Mark
+from mmda.data.matching import Detection
 from mmda.deploy.cuts import choose_cuts, cuts_for, split_scores
 from mmda.deploy.outputs.coco import coco_text
-from mmda.deploy.prediction import ClassCount, Detection, Point, Prediction
+from mmda.deploy.prediction import ClassCount, Point, Prediction
 from mmda.errors import InputError
 from mmda.evaluation.boxes import Truth, score_boxes
 from mmda.evaluation.counts import score_counts

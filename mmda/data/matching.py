@@ -1,16 +1,30 @@
 """Pairing a detector's boxes with the true ones, by COCO's rules."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from mmda.data.annotations import Box
-from mmda.deploy.prediction import Detection
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 FALSE, IGNORED = -1, -2
+COCO_MOST_BOXES = 100
 _PAIRS_AT_ONCE = 2**20
+
+
+class Detection(NamedTuple):
+    name: str
+    score: float
+    box: tuple[float, float, float, float]
+    """x1, y1, x2, y2, in the pixels of the upright image."""
+
+
+def most_scored(truth: Iterable[Sequence[Box]]) -> int | None:
+    """As in COCO, an image's best 100 boxes of a class count. If an image has more objects than that, all do."""
+    crowd = max(max(Counter(box.name for box in boxes).values(), default=0) for boxes in truth)
+    return None if crowd > COCO_MOST_BOXES else COCO_MOST_BOXES
 
 
 def _overlaps(found: np.ndarray, truth: np.ndarray, is_ignored: np.ndarray) -> np.ndarray:
