@@ -53,7 +53,7 @@ def measure_gap(
             rows=[_previews(readers[0](paths[0][i]), readers[1](paths[1][i])) for i in range(3)],
         ),
     ]
-    destination.write(page, page_text(f"{source} to {target}", describe(gap), sections))
+    destination.write(page, page_text("The domain gap", f"From {source} to {target}: {describe(gap)}", sections))
     return gap
 
 
