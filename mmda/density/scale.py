@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmda.data.images.pictures import Picture
+from mmda.data.tiles import Region, cut_tiles
 from mmda.density.familiarity import novelty, window_descriptors
 from mmda.density.tiling import Network
 
 _SIZE_TOLERANCE = 1.15
 _MOST_PIXEL_RATIO = 12
-_PROBE_SIDE = 384
+_PROBE_SIDE, _BLANK_SHARE = 384, 0.1
 _MOST_REDUCTION, _LARGEST_FIELD = 8, 128e6
 _HANDICAP = 1.3
 """How much better than the two natural readings a zoom between them must look."""
@@ -85,13 +86,25 @@ def _is_rival(other: Reading, best: Reading) -> bool:
 
 
 def _reading(picture: Picture, zoom: float, network: Network, facts: Mapping[str, Any]) -> Reading:
+    regions, share = _probes(picture, zoom)
+    outputs = network(images := np.stack([picture.read(region, zoom) for region in regions]))
+    windows = np.concatenate([window_descriptors(features) for features in outputs["features"]])
+    objects = float(outputs["count"].mean()) * share * math.prod(picture.size_at(zoom)) / images[0, ..., 0].size
+    return Reading(zoom, novelty(windows, facts["familiarity"]) if facts["familiarity"] else 1, objects)
+
+
+def _probes(picture: Picture, zoom: float) -> tuple[list[Region], float]:
+    """A few windows, and the share of the image that they stand for. Blank ones give way to those of most detail."""
     size = picture.size_at(zoom)
     width, height = (min(side, _PROBE_SIDE) for side in size)
     xs, ys = (_probe_starts(side, probe) for side, probe in zip(size, (width, height), strict=True))
-    outputs = network(np.stack([picture.read((x, y, x + width, y + height), zoom) for y, x in product(ys, xs)]))
-    windows = np.concatenate([window_descriptors(features) for features in outputs["features"]])
-    objects = float(outputs["count"].mean()) * size[0] * size[1] / (width * height)
-    return Reading(zoom, novelty(windows, facts["familiarity"]) if facts["familiarity"] else 1, objects)
+    regions = [(x, y, x + width, y + height) for y, x in product(ys, xs)]
+    if np.median(picture.detail_in(regions, zoom)) >= _BLANK_SHARE * picture.detail.mean():
+        return regions, 1
+    tiles = [tile.window for tile in cut_tiles(size, (width, height), 0)]
+    details = picture.detail_in(tiles, zoom)
+    best = [i for i in np.argsort(-details)[: len(regions)] if details[i] >= _BLANK_SHARE * details.max()]
+    return [tiles[i] for i in best], float(details.mean() / details[best].mean())
 
 
 def _probe_starts(length: int, probe: int) -> list[int]:

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from mmda.data.images.pictures import Picture
-from mmda.deploy.found import moved
+from mmda.deploy.found import confident, moved
 from mmda.deploy.scale import Evidence, ObjectScale
 from mmda.deploy.tiled_detection import Detector, TiledDetector
 from mmda.deploy.zoom_search import ZoomFinder
 from mmda.errors import InputError
 
+type _Group = tuple[int, str | None]
+"""Pictures that share a zoom: those of about one size, and for frames, of one video."""
 _ODD_SHARE = 0.35
 """An image whose boxes have under this share of the merit that its size group showed gets a search of its own."""
 
@@ -26,8 +28,8 @@ class ScaledDetector:
         self.detector, self.zoom, self.scale = detector, zoom, ObjectScale.from_facts(facts)
         self.finder = ZoomFinder(detector, self.scale)
         self.tiled = TiledDetector.for_objects(detector, self.scale.largest, batch_size)
-        self.searched: dict[int, tuple[float | None, float]] = {}
-        """For each size group: its zoom, and the merit of that."""
+        self.searched: dict[_Group, tuple[float | None, Evidence]] = {}
+        """For each group of pictures: its zoom, and the evidence for that."""
         self.announced: set[str] = set()
 
     def __call__(self, pictures: Sequence[Picture]) -> list[np.ndarray]:
@@ -38,6 +40,8 @@ class ScaledDetector:
             if self._is_odd(picture, zoom, found[index]):
                 zoom, found[index] = self._alone(picture, zoom, found[index])
             self._announce(picture, zoom)
+        # A search in blank pictures, such as a video's first frames, says nothing about those that follow.
+        self.searched = {group: own for group, own in self.searched.items() if len(confident(own[1].found))}
         return found
 
     def zoom_for(self, picture: Picture, among: Sequence[Picture]) -> float | None:
@@ -45,10 +49,9 @@ class ScaledDetector:
         is_known, zoom = (True, self.zoom) if self.zoom else self.finder.known(picture)
         if is_known:
             return zoom
-        if (group := _size_group(picture)) not in self.searched:
-            alike = [other for other in among if _size_group(other) == group]
-            zoom, evidence = self.finder.search(alike)
-            self.searched[group] = zoom, evidence.merit(self.scale)
+        if (group := _group_of(picture)) not in self.searched:
+            alike = [other for other in among if _group_of(other) == group]
+            self.searched[group] = self.finder.search(alike)
         return self.searched[group][0]
 
     def at(self, pictures: Sequence[Picture], zooms: Sequence[float | None]) -> list[np.ndarray]:
@@ -87,17 +90,17 @@ class ScaledDetector:
     def _is_odd(self, picture: Picture, zoom: float | None, found: np.ndarray) -> bool:
         if self.zoom or picture.frame is not None or self.finder.known(picture)[0]:
             return False
-        return self._merit(picture, zoom, found) < _ODD_SHARE * self.searched[_size_group(picture)][1]
+        return self._merit(picture, zoom, found) < _ODD_SHARE * self.searched[_group_of(picture)][1].merit(self.scale)
 
     def _announce(self, picture: Picture, zoom: float | None) -> None:
         if self.zoom or (self.finder.known(picture) == (True, self.scale.zooms.of(picture.size))):
             return
         how = f"in tiles, at {zoom:.3g} times their size" if zoom else "whole, resized to the model's size"
-        if (key := f"{_size_group(picture)} {how}") not in self.announced:
+        if (key := f"{_group_of(picture)} {how}") not in self.announced:
             self.announced.add(key)
             like = "{} x {}".format(*picture.size) + f", such as {picture.path}," * bool(picture.path)
             print(f"Note: images of {like} are read {how}. --zoom overrides that.", file=sys.stderr)
 
 
-def _size_group(picture: Picture) -> int:
-    return round(3 * math.log2(max(picture.size)))
+def _group_of(picture: Picture) -> _Group:
+    return round(3 * math.log2(max(picture.size))), None if picture.frame is None else picture.path

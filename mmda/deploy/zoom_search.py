@@ -70,7 +70,9 @@ class ZoomFinder:
     def probe(self, pictures: Sequence[Picture], zoom: float, most: int = PROBES) -> Evidence:
         """From at most so many windows, those with the most contrast among a few that are drawn at random."""
         side = min(_PROBE_SIDE, *self.detector.resize["scale"]) * (1 if self._has_small_objects else 2)
-        pictures, windows = pictures[:most], []
+        if len(pictures) > most:
+            pictures = sorted(pictures, key=lambda picture: -picture.detail.mean())[:most]
+        windows = []
         for picture in pictures:
             images = [
                 picture.read(window, zoom) for window in _drawn_windows(picture, zoom, side, most // len(pictures))
@@ -90,7 +92,13 @@ def _drawn_windows(picture: Picture, zoom: float, side: int, needed: int) -> lis
     tiles = cut_tiles(size, size if max(size) <= 1.5 * side else (side, side), side // 8)
     # Reading a window costs more the more it is shrunk, and then it is seldom blank.
     wanted = (3 if zoom > 0.25 else 1) * needed
-    return [tiles[i].window for i in sorted(np.random.default_rng(0).permutation(len(tiles))[:wanted])]
+    windows = [tile.window for tile in tiles]
+    if len(windows) <= wanted:
+        return windows
+    # In proportion to their detail, since a slide may be blank but for one small part.
+    weights = picture.detail_in(windows, zoom) + 1e-6
+    drawn = np.random.default_rng(0).choice(len(windows), wanted, replace=False, p=weights / weights.sum())
+    return [windows[index] for index in sorted(drawn)]
 
 
 def _distinct(zooms: Iterable[float]) -> list[float]:

@@ -17,7 +17,7 @@ from mmda.data.images.pictures import Picture
 from mmda.density.familiarity import _distances, _fit, fit_familiarity, is_unfamiliar, novelty, window_descriptors
 from mmda.density.intervals import intervals_of
 from mmda.density.points import candidate_points, whole_counts
-from mmda.density.scale import Scale
+from mmda.density.scale import Scale, _probes
 from mmda.density.tiling import tally_pictures
 from mmda.deploy.counts import count_pictures
 from mmda.errors import InputError
@@ -198,6 +198,12 @@ def test_an_enlargement_is_counted_at_its_own_scale(facts, capsys):
     original, enlarged = predicted([dots(128, 128), dots(128, 128).repeat(3, 0).repeat(3, 1)], facts)
     assert enlarged.count == pytest.approx(original.count, rel=0.05) and "--zoom 0.333" in capsys.readouterr().err
     assert np.mean([point.x for point in enlarged.points]) > 2.5 * np.mean([point.x for point in original.points])
+
+
+def test_the_probes_of_a_mostly_blank_image_lie_on_its_objects():
+    pixels = np.zeros((1536, 1536, 3), np.uint8)
+    pixels[1200:1500:10, 20:300] = 255
+    assert _probes(Picture.of_array(pixels), 1) == ([(0, 1152, 384, 1536)], pytest.approx(1 / 16))
 
 
 def test_a_scale_that_cannot_be_told_is_refused(facts):

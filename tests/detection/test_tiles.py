@@ -123,6 +123,25 @@ def test_objects_that_a_window_cuts_keep_their_size():
     assert cut.likeness(ObjectScale(object_side=24)) == 1 and cut.likeness(ObjectScale(object_side=12)) < 0.2
 
 
+def test_the_one_small_part_of_a_slide_that_is_not_blank_gives_its_scale():
+    boxes = 2 * grid((96, 96), 12) + 1500
+    assert_found_once(
+        ScaledDetector(Blobs(usual=12), trained(), None, 8)([slide := scene((3072, 3072), boxes)])[0], boxes, 0.9
+    )
+    assert ScaledDetector(Blobs(usual=12), trained(), None, 8).zoom_for(slide, [slide]) == 0.5
+
+
+def test_frames_take_no_zoom_from_blank_ones_or_from_another_video():
+    def frames(video, boxes, count=1):
+        return [Picture.of_array(scene((512, 512), boxes).whole(), video, frame) for frame in range(count)]
+
+    fine, wide = 2 * grid((256, 256), 12), grid((512, 512), 12)
+    detector = ScaledDetector(Blobs(usual=12), trained(), None, 8)
+    detector(frames("a.mp4", []))
+    assert_found_once(confident(detector(frames("a.mp4", [], 9) + frames("a.mp4", fine))[-1]), fine, 0.9)
+    assert_found_once(confident(detector(frames("b.mp4", wide))[0]), wide, 0.9)
+
+
 def test_an_image_like_the_training_ones_costs_one_pass(capsys):
     ScaledDetector(network := Blobs(usual=12), trained(), None, 8)([scene((128, 100), grid((128, 100), 12))])
     assert network.pixels == 128 * 100 and not capsys.readouterr().err

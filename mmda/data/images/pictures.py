@@ -1,6 +1,7 @@
 """An image that is read a region at a time, at any scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ from mmda.data.tiles import Region, cut_tiles
 _BLOCK = 4096
 """The side of the largest square of an image's own pixels that is resampled at once."""
 _FILTER_REACH = 3
+_DETAIL_SIDE = 512
 
 
 class Picture:
@@ -56,6 +58,21 @@ class Picture:
 
     def whole(self, zoom: float = 1) -> np.ndarray:
         return self.read((0, 0, *self.size_at(zoom)), zoom)
+
+    @cached_property
+    def detail(self) -> np.ndarray:
+        """A small map of where the image is not blank: the squared differences between neighbouring pixels."""
+        small = self.whole(min(_DETAIL_SIDE / max(self.size), 1)).astype(np.float32)
+        steps = np.diff(small, axis=0, prepend=small[:1]), np.diff(small, axis=1, prepend=small[:, :1])
+        return np.square(steps).sum((0, 3))
+
+    def detail_in(self, regions: Sequence[Region], zoom: float) -> np.ndarray:
+        """The mean `detail` that each region touches. They are given as for `read`."""
+        totals = np.pad(self.detail.cumsum(0, float).cumsum(1), (1, 0))
+        cells = np.divide(regions, np.tile(self.size_at(zoom), 2)) * np.tile(self.detail.shape[::-1], 2)
+        (x1, y1), (x2, y2) = cells[:, :2].astype(int).T, np.ceil(cells[:, 2:]).astype(int).T
+        sums = totals[y2, x2] - totals[y1, x2] - totals[y2, x1] + totals[y1, x1]
+        return sums.clip(min=0) / ((x2 - x1) * (y2 - y1))
 
     def read(self, region: Region, zoom: float) -> np.ndarray:
         """``(H, W, 3)`` uint8 RGB: a ``region`` of the image as it is after resizing to `size_at` that zoom."""
