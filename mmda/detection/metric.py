@@ -28,9 +28,9 @@ class AP50Metric(BaseMetric):
     """``AP50`` and ``AP50/<class>``, in percent. Classes with no ground truth are left out.
 
     Args:
-        rule: ``"coco"`` samples 101 recalls, with crowd regions. ``"evaluate"`` is the same, but scores more than 100
-            boxes of a class if an image has that many objects. ``"voc"`` is the area under the curve and ``"voc07"``
-            samples 11 recalls; both add one pixel to box sizes and ignore difficult objects.
+        rule: ``"coco"`` samples 101 recalls, with crowd regions. ``"evaluate"`` is the same, but scores all boxes
+            if any image has over 100 objects of a class. ``"voc"`` is the area under the curve and ``"voc07"`` samples
+            11 recalls; both add one pixel to box sizes and ignore difficult objects.
     """
 
     def __init__(self, rule: str, prefix: str = "", **kwargs: Any) -> None:
@@ -48,12 +48,17 @@ class AP50Metric(BaseMetric):
             self.results.append([(box, part["labels"].cpu().numpy()) for box, part in zip(boxes, parts, strict=True)])
 
     def compute_metrics(self, results: list) -> dict[str, float]:
-        scores = {}
-        for label, name in enumerate(self.dataset_meta["classes"]):
-            images = [ClassBoxes(*(boxes[labels == label] for boxes, labels in image)) for image in results]
-            if any(len(image.truth) for image in images):
-                ap = _voc_ap(images, self.rule) if "voc" in self.rule else _coco_ap(images, self.rule == "coco")
-                scores[f"AP50/{name}"] = 100 * ap
+        classes = {
+            name: [ClassBoxes(*(boxes[labels == label] for boxes, labels in image)) for image in results]
+            for label, name in enumerate(self.dataset_meta["classes"])
+        }
+        truth = (_true_boxes(image) for images in classes.values() for image in images)
+        most = most_scored(truth) if self.rule == "evaluate" else COCO_MOST_BOXES
+        scores = {
+            f"AP50/{name}": 100 * (_voc_ap(images, self.rule) if "voc" in self.rule else _coco_ap(images, most))
+            for name, images in classes.items()
+            if any(len(image.truth) for image in images)
+        }
         return {"AP50": float(np.mean(list(scores.values()))), **scores} if scores else {}
 
 
@@ -66,13 +71,12 @@ def _voc_ap(images: list[ClassBoxes], rule: str) -> float:
     return float(average_precision(recall, precision, "area" if rule == "voc" else "11points"))
 
 
-def _coco_ap(images: list[ClassBoxes], is_capped: bool) -> float:
+def _coco_ap(images: list[ClassBoxes], most: int | None) -> float:
     ranked = (image.found[np.argsort(-image.found[:, 4], kind="stable")].tolist() for image in images)
     found = [[Detection("", score, tuple(box)) for *box, score in rows] for rows in ranked]
-    truth = [
-        [Box("", *box) for box in image.truth.tolist()]
-        + [Box("", *box)._replace(ignore=True) for box in image.ignored.tolist()]
-        for image in images
-    ]
-    most = COCO_MOST_BOXES if is_capped else most_scored(truth)
-    return float(Ranking.of("", found, truth, most=most).average_precisions()[0])
+    return float(Ranking.of("", found, list(map(_true_boxes, images)), most=most).average_precisions()[0])
+
+
+def _true_boxes(image: ClassBoxes) -> list[Box]:
+    ignored = [Box("", *box)._replace(ignore=True) for box in image.ignored.tolist()]
+    return [Box("", *box) for box in image.truth.tolist()] + ignored

@@ -84,6 +84,17 @@ def test_only_the_published_rule_caps_a_crowd():
     assert score("coco", samples)["AP50"] == pytest.approx(100 * 51 / 101)
 
 
+def test_a_crowd_of_one_class_lifts_the_cap_of_the_others():
+    corners = 10.0 * torch.arange(202)[:, None].expand(-1, 2)
+    boxes, labels = torch.cat([corners, corners + 8], 1), (torch.arange(202) == 201).long()
+    truth, nothing = dict(bboxes=boxes, labels=labels), dict(bboxes=boxes[:0], labels=labels[:0])
+    # The only object of the second class is found last, after 201 false boxes.
+    found = dict(bboxes=boxes, labels=torch.ones_like(labels), scores=torch.linspace(1, 0.1, 202))
+    samples = [dict(pred_instances=found, gt_instances=truth, ignored_instances=nothing)]
+    assert score("evaluate", samples)["AP50/b"] == pytest.approx(100 / 202)
+    assert score("coco", samples)["AP50/b"] == 0
+
+
 @pytest.mark.parametrize("rule", ["coco", "evaluate", "voc", "voc07"])
 def test_no_detections_score_zero(rule):
     samples = random_samples(0)
