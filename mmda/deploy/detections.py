@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -34,10 +35,12 @@ class ScaledDetector:
 
     def __call__(self, pictures: Sequence[Picture]) -> list[np.ndarray]:
         """Each picture's boxes, in its own pixels."""
+        # A search of its own would only repeat that of a new group which has no other picture.
+        lone = {group for group, size in Counter(map(_group_of, pictures)).items() if size == 1} - set(self.searched)
         zooms = [self.zoom_for(picture, pictures) for picture in pictures]
         found = self.at(pictures, zooms)
         for index, (picture, zoom) in enumerate(zip(pictures, zooms, strict=True)):
-            if self._is_odd(picture, zoom, found[index]):
+            if _group_of(picture) not in lone and self._is_odd(picture, zoom, found[index]):
                 zoom, found[index] = self._alone(picture, zoom, found[index])
             self._announce(picture, zoom)
         # A search in blank pictures, such as a video's first frames, says nothing about those that follow.

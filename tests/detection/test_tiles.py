@@ -131,6 +131,14 @@ def test_the_one_small_part_of_a_slide_that_is_not_blank_gives_its_scale():
     assert ScaledDetector(Blobs(usual=12), trained(), None, 8).zoom_for(slide, [slide]) == 0.5
 
 
+def test_a_lone_sparse_image_is_searched_once(monkeypatch):
+    searches, search = [], ZoomFinder.search
+    monkeypatch.setattr(ZoomFinder, "search", lambda *given: searches.append(given) or search(*given))
+    boxes = grid((256, 256), 12)
+    assert_found_once(ScaledDetector(Blobs(usual=12), trained(), None, 8)([scene((3000, 3000), boxes)])[0], boxes)
+    assert len(searches) == 1
+
+
 def test_frames_take_no_zoom_from_blank_ones_or_from_another_video():
     def frames(video, boxes, count=1):
         return [Picture.of_array(scene((512, 512), boxes).whole(), video, frame) for frame in range(count)]
