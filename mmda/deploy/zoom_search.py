@@ -1,9 +1,11 @@
 """Finding, without labels, how much to enlarge an image so that a detector sees its objects at their usual size."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +24,12 @@ _HEAD_START = 1.5
 _MOST_ZOOM, _MOST_REACH = 4, 8
 _LEAST_PURITY = 0.3
 _TIE, _FAR_APART = 0.9, 2.5
+
+
+class _Window(NamedTuple):
+    picture: Picture
+    region: Region
+    image: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,7 @@ class ZoomFinder:
         if not trials.evidence[trials.best].is_usual(scale):
             trials.climb(*((min(trials.natural) / 2, 2 * max(trials.natural)) if scale.zooms else (fit, 2)))
             trials.refine()
+            trials.replay(partial(self._probe_again, pictures))
         if rival := trials.rival():  # Perhaps only because nothing between them has been tried.
             trials.add([math.sqrt(rival * trials.best)])
         best = trials.best
@@ -69,17 +78,36 @@ class ZoomFinder:
 
     def probe(self, pictures: Sequence[Picture], zoom: float, most: int = PROBES) -> Evidence:
         """From at most so many windows, those with the most contrast among a few that are drawn at random."""
-        side = min(_PROBE_SIDE, *self.detector.resize["scale"]) * (1 if self._has_small_objects else 2)
+        return self._evidence([image for *_, image in self._windows(pictures, zoom, most)])
+
+    def _probe_again(self, pictures: Sequence[Picture], probed: float, zoom: float) -> Evidence:
+        """The evidence at ``zoom`` from the parts of the pictures that the probe at another zoom has seen.
+
+        Where it can, each stays in one piece, since a transformer's scores depend on what else is in view.
+        """
+        images, side = [], max(self._side, min(self.detector.resize["scale"]))
+        for picture, window, _ in self._windows(pictures, probed, PROBES):
+            factors = np.divide(picture.size_at(zoom), picture.size_at(probed))
+            start, end = (np.reshape(window, (2, 2)) * factors).round().astype(int)
+            for part in _all_windows(tuple((end - start).clip(min=1).tolist()), side):
+                images.append(picture.read(tuple((part + np.tile(start, 2)).tolist()), zoom))
+        return self._evidence(images)
+
+    def _windows(self, pictures: Sequence[Picture], zoom: float, most: int) -> Iterator[_Window]:
         if len(pictures) > most:
             pictures = sorted(pictures, key=lambda picture: -picture.detail.mean())[:most]
-        windows = []
         for picture in pictures:
-            images = [
-                picture.read(window, zoom) for window in _drawn_windows(picture, zoom, side, most // len(pictures))
-            ]
-            windows += sorted(images, key=lambda image: -image[::4, ::4].std((0, 1)).sum())[: most // len(pictures)]
-        found = np.concatenate([NOTHING, *self.detector.unscaled(windows)])
-        return Evidence(found, sum(image.shape[0] * image.shape[1] for image in windows))
+            regions = _drawn_windows(picture, zoom, self._side, needed := most // len(pictures))
+            windows = [_Window(picture, region, picture.read(region, zoom)) for region in regions]
+            yield from sorted(windows, key=lambda window: -window.image[::4, ::4].std((0, 1)).sum())[:needed]
+
+    def _evidence(self, images: Sequence[np.ndarray]) -> Evidence:
+        found = [boxes for batch in batched(images, PROBES) for boxes in self.detector.unscaled(batch)]
+        return Evidence(np.concatenate([NOTHING, *found]), sum(image.shape[0] * image.shape[1] for image in images))
+
+    @property
+    def _side(self) -> int:
+        return min(_PROBE_SIDE, *self.detector.resize["scale"]) * (1 if self._has_small_objects else 2)
 
     @property
     def _has_small_objects(self) -> bool:
@@ -87,12 +115,14 @@ class ZoomFinder:
         return not resize.get("keep_ratio") or (self.scale.object_side or 0) < min(_PROBE_SIDE, *resize["scale"]) / 3
 
 
+def _all_windows(size: tuple[int, int], side: int) -> list[Region]:
+    return [tile.window for tile in cut_tiles(size, size if max(size) <= 1.5 * side else (side, side), side // 8)]
+
+
 def _drawn_windows(picture: Picture, zoom: float, side: int, needed: int) -> list[Region]:
-    size = picture.size_at(zoom)
-    tiles = cut_tiles(size, size if max(size) <= 1.5 * side else (side, side), side // 8)
+    windows = _all_windows(picture.size_at(zoom), side)
     # Reading a window costs more the more it is shrunk, and then it is seldom blank.
     wanted = (3 if zoom > 0.25 else 1) * needed
-    windows = [tile.window for tile in tiles]
     if len(windows) <= wanted:
         return windows
     # In proportion to their detail, since a slide may be blank but for one small part.
@@ -156,6 +186,13 @@ class _Trials:
             zooms = sorted(self.evidence)
             neighbours = [zoom for zoom in zooms if abs(zooms.index(zoom) - zooms.index(best)) == 1]
             self.add([math.sqrt(best * max(neighbours, key=self.merit))])
+
+    def replay(self, probe_again: Callable[[float, float], Evidence]) -> None:
+        """Try the natural zooms near the best one on its windows: it may have won only since they held more objects."""
+        best = self.best
+        for zoom in self.natural:
+            if 1 < max(zoom / best, best / zoom) < _FAR_APART:
+                self.evidence[zoom] = probe_again(best, zoom)
 
     def rival(self) -> float | None:
         """A very different zoom of nearly the best merit, on another peak. On one plateau, either would do."""

@@ -118,6 +118,14 @@ def test_a_magnification_between_two_factors_of_two_is_found():
     )
 
 
+def test_a_zoom_does_not_win_because_its_windows_hold_more_objects():
+    """A window at the right zoom is drawn to the empty stripes, while a smaller zoom's shows the whole image."""
+    rgb = scene((256, 256), grid((256, 72), 12)).whole().copy()
+    rgb[128:, :, 1:] = 255 * (np.arange(256) // 8 % 2)[:, None]
+    finder = ZoomFinder(Blobs(usual=12), ObjectScale(Zooms([[256, 256, 1]]), 1, 256, object_side=12, spread=0.6))
+    assert finder.search([Picture.of_array(rgb)] * 8)[0] == 1
+
+
 def test_objects_that_a_window_cuts_keep_their_size():
     cut = Evidence(np.array([[0, 0, 5, 24, 0.9, 0], [40, 0, 64, 8, 0.9, 0], [30, 30, 54, 54, 0.9, 0]]), 128**2)
     assert cut.likeness(ObjectScale(object_side=24)) == 1 and cut.likeness(ObjectScale(object_side=12)) < 0.2
