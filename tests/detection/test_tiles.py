@@ -120,7 +120,7 @@ def test_a_magnification_between_two_factors_of_two_is_found():
 
 def test_a_zoom_does_not_win_because_its_windows_hold_more_objects():
     """A window at the right zoom is drawn to the empty stripes, while a smaller zoom's shows the whole image."""
-    rgb = scene((256, 256), grid((256, 72), 12)).whole().copy()
+    rgb = scene((256, 256), grid((256, 72), 12)).whole() * np.uint8([1, 0, 0])
     rgb[128:, :, 1:] = 255 * (np.arange(256) // 8 % 2)[:, None]
     finder = ZoomFinder(Blobs(usual=12), ObjectScale(Zooms([[256, 256, 1]]), 1, 256, object_side=12, spread=0.6))
     assert finder.search([Picture.of_array(rgb)] * 8)[0] == 1
