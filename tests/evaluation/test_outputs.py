@@ -24,6 +24,7 @@ from mmda.deploy import predictor
 from mmda.deploy.cuts import stored_cuts
 from mmda.deploy.inputs import Inputs
 from mmda.deploy.prediction import ClassCount, Point, Prediction
+from mmda.errors import InputError
 
 ODD = '=<b>"a", & {{x}} 细胞'
 BOXES = [
@@ -250,6 +251,28 @@ def test_suggested_boxes_are_labels_as_they_stand(out, weights, tmp_path):
     for record in (records := read_back(tmp_path / out.split()[0])):
         assert_same(record.boxes, BOXES[:2])
     assert len(records) == 2
+
+
+@pytest.mark.parametrize(
+    ("format", "export", "place"),
+    [
+        ("yolo", "coco", "corrected.json"),
+        ("voc", "coco", "corrected.json"),
+        ("labelme", "cvat", "annotations.xml"),
+        ("yolo", "yolo", "export"),
+    ],
+)
+def test_suggestions_never_override_corrections_that_are_saved_beside_them(format, export, place, weights, tmp_path):
+    command(f"suggest new --model boxes --k 2 --out out/ --format {format}", weights)
+    command(f"predict boxes new --out out/{place} --format {export}")
+    with pytest.raises(InputError, match=f"several sets of labels: .*{place}"):
+        read_back(tmp_path / "out")
+
+
+def test_a_folder_can_be_written_again_in_another_format(tmp_path):
+    for format in ("yolo", "coco", "voc", "labelme"):
+        command(f"predict boxes new --out out/ --format {format}")
+        assert formats.read(tmp_path / "out", min_score=0).format == format
 
 
 def test_suggest_fills_in_points_but_never_a_count_and_skips_what_is_labelled(weights, tmp_path, capsys):

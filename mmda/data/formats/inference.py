@@ -9,6 +9,7 @@ from mmda.data.formats.text import child, first_bytes, read_json, read_lines
 from mmda.data.formats.yolo.layout import SPLIT_NAMES, data_file
 from mmda.data.images import IMAGE_SUFFIXES, list_files
 from mmda.data.images.listing import some_of
+from mmda.destinations import LEDGER
 from mmda.errors import InputError
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm")
@@ -19,6 +20,7 @@ _UNREAD_LABELS = (
 _LABEL_SUFFIXES = (".json", ".xml", ".txt", ".yaml", ".yml", ".data", *_TABLES, *_UNREAD_LABELS)
 _PROSE = re.compile(r"readme|licen[cs]e|copying|citation|changelog", re.IGNORECASE)
 _MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentationobject")
+_FOLDERS_OF_COPIES = ("images", "images/*", "JPEGImages")
 _XML_ROOTS = {b"annotation": "voc", b"annotations": "cvat", b"CellCounter_Marker_File": "cell_counter"}
 _FILE_FOR_EACH_IMAGE = ("voc", "yolo", "kitti", "labelme", "cell_counter", "createml")
 _NUMBER = rb"[ \t]+-?[\d.]+(?:[eE][-+]?\d+)?"
@@ -84,11 +86,13 @@ def _folder_format(path: Path, split: str) -> tuple[str, Path]:
         )
     if path.parent.name.startswith("leftImg8bit") and child(path.parent.parent, "gtFine"):
         return "cityscapes", path
+    if any(any(path.glob(f"{folder}/{LEDGER}")) for folder in _FOLDERS_OF_COPIES):
+        _check_one_set(path)
     if data_file(path):
         return "yolo", path
     if child(child(path, "training") or path, "label_2"):
         return "kitti", path
-    files = [file for file in list_files(path, _LABEL_SUFFIXES) if not _PROSE.match(os.path.basename(file))]
+    files = _label_files(path)
     parts = {name: child(path, *folders) for name, folders in SPLIT_NAMES.items()}
     if (part := parts[split]) and all(parts.values()) and any(file.startswith(f"{part}{os.sep}") for file in files):
         format, place = _folder_format(part, split)
@@ -96,7 +100,24 @@ def _folder_format(path: Path, split: str) -> tuple[str, Path]:
     return _format_of_files(path, files) if files else (_format_of_images(path), path)
 
 
-def _format_of_files(path: Path, files: list[str]) -> tuple[str, Path]:
+def _check_one_set(path: Path) -> None:
+    """In a dataset that mmda wrote, other labels are likely corrections, which its own must not override."""
+    sets = {
+        (format, Path(file).relative_to(path).parts[0]): file
+        for format, files in _by_format(_label_files(path)).items()
+        for file in files
+        if Path(file) != path / "data.yaml"
+    }
+    if len(sets) > 1:
+        raise _several_sets(path, list(sets.values()))
+
+
+def _label_files(path: Path) -> list[str]:
+    return [file for file in list_files(path, _LABEL_SUFFIXES) if not _PROSE.match(os.path.basename(file))]
+
+
+def _by_format(files: list[str]) -> dict[str, list[str]]:
+    """A few files of each folder and suffix stand for the rest."""
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for file in files:
         groups[os.path.dirname(file), os.path.splitext(file)[1].lower()].append(file)
@@ -105,6 +126,11 @@ def _format_of_files(path: Path, files: list[str]) -> tuple[str, Path]:
         for file in [file for file in group if os.path.getsize(file)][:20]:
             if format := _file_format(Path(file)):
                 found[format].append(file)
+    return found
+
+
+def _format_of_files(path: Path, files: list[str]) -> tuple[str, Path]:
+    found = _by_format(files)
     by_image = [format for format in found if format in _FILE_FOR_EACH_IMAGE]
     whole = [(format, file) for format in found if format not in by_image for file in found[format]]
     if by_image == ["kitti"] and len(roots := {Path(file).parent for file in found["kitti"]}) == 1:
@@ -114,10 +140,7 @@ def _format_of_files(path: Path, files: list[str]) -> tuple[str, Path]:
     if len(whole) == 1 and not by_image:
         return whole[0][0], Path(whole[0][1])
     if found:
-        examples = [found[format][0] for format in by_image] + [file for _, file in whole]
-        raise InputError(
-            f"{path} holds several sets of labels: {some_of(examples, 5)}. Name one file, or its --format."
-        )
+        raise _several_sets(path, [found[format][0] for format in by_image] + [file for _, file in whole])
     raise _unread_labels(path, some_of(files))
 
 
@@ -128,6 +151,10 @@ def _format_of_images(path: Path) -> str:
     if (masks := child(path, *_MASK_FOLDERS)) and 0 < len(list_files(masks)) < len(images):
         raise _unread_labels(path, f"the label images in {masks}")
     return "folder"
+
+
+def _several_sets(path: Path, examples: list[str]) -> InputError:
+    return InputError(f"{path} holds several sets of labels: {some_of(examples, 5)}. Name the file or folder of one.")
 
 
 def _unread_labels(path: Path, what: str) -> InputError:

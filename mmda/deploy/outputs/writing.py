@@ -15,6 +15,7 @@ from mmda.errors import InputError
 UNNAMED_CLASS = "object"
 """Labelling tools need a name for the points of a counter that has no classes."""
 _DATASET_FOLDERS = ("images", "labels", "JPEGImages", "Annotations")
+_DATASET_INDEXES = ("data.yaml", "labelmap.txt", "ImageSets/Main/default.txt", FORMATS["coco"].file)
 
 
 class LabelWriter:
@@ -71,6 +72,7 @@ class LabelWriter:
                 f"{foreign} is not the unchanged output of `{self.destinations.command}`, and the new dataset would be "
                 f"mixed with it. {self.destinations.advice}, or add --overwrite."
             )
+        files += [self.output.path / name for name in _DATASET_INDEXES]
         return [] if foreign else [file for file in files if os.path.realpath(file) not in self.destinations.inputs]
 
 
