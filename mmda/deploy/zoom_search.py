@@ -89,7 +89,7 @@ class ZoomFinder:
         for picture, window, _ in self._windows(pictures, probed, PROBES):
             factors = np.divide(picture.size_at(zoom), picture.size_at(probed))
             start, end = (np.reshape(window, (2, 2)) * factors).round().astype(int)
-            for part in _all_windows(tuple((end - start).clip(min=1).tolist()), side):
+            for part in self._cut(tuple((end - start).clip(min=1).tolist()), side):
                 images.append(picture.read(tuple((part + np.tile(start, 2)).tolist()), zoom))
         return self._evidence(images)
 
@@ -97,9 +97,16 @@ class ZoomFinder:
         if len(pictures) > most:
             pictures = sorted(pictures, key=lambda picture: -picture.detail.mean())[:most]
         for picture in pictures:
-            regions = _drawn_windows(picture, zoom, self._side, needed := most // len(pictures))
+            needed = most // len(pictures)
+            regions = _drawn_windows(picture, zoom, self._cut(picture.size_at(zoom), self._side), needed)
             windows = [_Window(picture, region, picture.read(region, zoom)) for region in regions]
             yield from sorted(windows, key=lambda window: -window.image[::4, ::4].std((0, 1)).sum())[:needed]
+
+    def _cut(self, size: tuple[int, int], side: int) -> list[Region]:
+        """What is a little larger than ``side`` stays whole, unless a network of a fixed size would shrink it."""
+        resize = self.detector.resize
+        is_whole = max(size) <= 1.5 * side and (resize.get("keep_ratio") or np.less_equal(size, resize["scale"]).all())
+        return [tile.window for tile in cut_tiles(size, size if is_whole else (side, side), side // 8)]
 
     def _evidence(self, images: Sequence[np.ndarray]) -> Evidence:
         found = [boxes for batch in batched(images, PROBES) for boxes in self.detector.unscaled(batch)]
@@ -115,12 +122,7 @@ class ZoomFinder:
         return not resize.get("keep_ratio") or (self.scale.object_side or 0) < min(_PROBE_SIDE, *resize["scale"]) / 3
 
 
-def _all_windows(size: tuple[int, int], side: int) -> list[Region]:
-    return [tile.window for tile in cut_tiles(size, size if max(size) <= 1.5 * side else (side, side), side // 8)]
-
-
-def _drawn_windows(picture: Picture, zoom: float, side: int, needed: int) -> list[Region]:
-    windows = _all_windows(picture.size_at(zoom), side)
+def _drawn_windows(picture: Picture, zoom: float, windows: list[Region], needed: int) -> list[Region]:
     # Reading a window costs more the more it is shrunk, and then it is seldom blank.
     wanted = (3 if zoom > 0.25 else 1) * needed
     if len(windows) <= wanted:

@@ -126,6 +126,14 @@ def test_a_zoom_does_not_win_because_its_windows_hold_more_objects():
     assert finder.search([Picture.of_array(rgb)] * 8)[0] == 1
 
 
+def test_a_network_of_a_fixed_size_gets_no_window_that_it_would_shrink(monkeypatch):
+    network, sizes = Blobs(usual=12), []
+    network.resize["keep_ratio"], find = False, network.unscaled
+    monkeypatch.setattr(network, "unscaled", lambda images: sizes.extend(i.shape[:2] for i in images) or find(images))
+    ZoomFinder(network, ObjectScale.from_facts(trained())).search([scene((360, 360), grid((360, 360), 22))])
+    assert np.max(sizes) <= 128
+
+
 def test_objects_that_a_window_cuts_keep_their_size():
     cut = Evidence(np.array([[0, 0, 5, 24, 0.9, 0], [40, 0, 64, 8, 0.9, 0], [30, 30, 54, 54, 0.9, 0]]), 128**2)
     assert cut.likeness(ObjectScale(object_side=24)) == 1 and cut.likeness(ObjectScale(object_side=12)) < 0.2
