@@ -65,6 +65,7 @@ def count(
         target = with_sampled_frames(target, request.root, request.work_dir)
     request = request.following(start.pixels, labels) if start else request
     datasets = request.datasets(source, target, labels, val, new=labels or target)
+    datasets = request.with_kept_ranges(datasets, start.pixels if start else None, labels)
     read = request.read(datasets)
     if method != "recommended":
         bases, settings = _regression_recipe(method, read, request.on_gpu)

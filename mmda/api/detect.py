@@ -15,6 +15,7 @@ from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
 from mmda.data.annotations import Annotations
 from mmda.data.checks import match_classes
+from mmda.data.images.listing import some_of
 from mmda.deploy.loading import load_trained
 from mmda.deploy.predictor import check_zoom
 from mmda.deploy.trained import Trained
@@ -77,6 +78,7 @@ def detect(
         target = with_sampled_frames(target, request.root, work_dir)
     request = request.following(trained.pixels, target or labels) if trained else request
     datasets = request.datasets(source, target, labels, val, new=target or labels)
+    datasets = request.with_kept_ranges(datasets, trained.pixels if trained else None, target or labels)
     read = request.read(datasets)
     if {"labels", "test"} <= read.keys() and (shared := shared_images(read["labels"], read["test"])):
         raise InputError(
@@ -119,7 +121,8 @@ def _classes(
     if trained and in_data and not chosen and in_data.keys() < own.keys():
         # A few corrected images may lack a rare class of the user's own run. A public model's are mostly unwanted.
         if "cuts" in trained.facts and "source" not in read and not renames:
-            wanted = list(own.values())
+            wanted, lacking = list(own.values()), some_of([own[name] for name in own if name not in in_data], 8)
+            print(f"The labels have no {lacking}, so their images are taken to show none. If they do, use --classes.")
         else:
             print(f"Of the model's {len(own)} classes, only the labelled ones are kept. --classes names others.")
     return dict(classes=list({name.casefold(): name for name in wanted}.values()))

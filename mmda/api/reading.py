@@ -1,6 +1,5 @@
 """How a user's files are read: the options, and the datasets of a request."""
 
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +8,7 @@ from typing import Any
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
-from mmda.data.images.header import Header
+from mmda.data.images.header import Header, origins_of
 from mmda.errors import InputError
 from mmda.files import Paths, absolute_path, path_list
 
@@ -103,7 +102,8 @@ def image_headers(paths: Paths | None, data_root: str, pixels: dict, options: di
 
 
 def shared_images(first: Annotations, second: Annotations) -> int:
-    return len(set(map(os.path.realpath, first.headers)) & set(map(os.path.realpath, second.headers)))
+    """By their contents, since labelled images are often copies."""
+    return len(origins_of(first.headers) & origins_of(second.headers))
 
 
 def _doubts(read: Mapping[str, Annotations]) -> Iterator[str]:

@@ -13,6 +13,8 @@ from mmda.api.run import Run
 from mmda.compat.launchers import as_single_process
 from mmda.data.annotations import Annotations
 from mmda.data.checks import check_columns_taken
+from mmda.data.images.header import Header
+from mmda.data.images.reader import ranges_that_hold
 from mmda.engine.checkpoints import read_weights, save_state
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.devices import choose_device
@@ -79,11 +81,24 @@ class TrainingOptions(ReadOptions):
         choices = {key: stored[key] for key in _PIXEL_CHOICES if key in stored and getattr(self, key) is None}
         if not choices:
             return self
-        headers = image_headers(images, self.root, dict(planes=stored.get("planes")), self.label_options)
+        headers = self._headers(images, stored)
         if any(header.copy_of for header in headers):
             return replace(self, **choices)
         choices.pop("intensity_range", None)
         return replace(self, **choices) if any(header.kind in stored.get("ranges", {}) for header in headers) else self
+
+    def with_kept_ranges(
+        self, datasets: dict[str, dict | None], pixels: Mapping[str, Any] | None, images: Paths | None
+    ) -> dict[str, dict | None]:
+        """``datasets`` with a model's fitted ranges, if ``images`` are 8-bit copies, which cannot tell them."""
+        ranges = ranges_that_hold(stored := pixels or {}, self.pixels)
+        if not ranges or not any(header.copy_of for header in self._headers(images, stored)):
+            return datasets
+        kept = dict(pixels=dict(ranges=ranges))
+        return overlay(datasets, {role: kept for role in ("target", "labels") if datasets[role]})
+
+    def _headers(self, images: Paths | None, pixels: Mapping[str, Any]) -> list[Header]:
+        return image_headers(images, self.root, dict(planes=pixels.get("planes")), self.label_options)
 
     def datasets(
         self, source: Paths | None, target: Paths | None, labels: Paths | None, val: Paths | None, new: Paths | None

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
-from mmda.data.images.header import origin_tag
+from mmda.data.images.header import origin_of, origins_of
 from mmda.deploy.cuts import cuts_for
 from mmda.deploy.features import imagenet_features
 from mmda.deploy.inputs import Inputs, items_of
@@ -21,7 +21,6 @@ from mmda.deploy.predictor import Predictor
 from mmda.destinations import Destinations
 from mmda.errors import InputError
 from mmda.evaluation.doubt import doubts
-from mmda.files import content_digest
 from mmda.ops.representatives import representatives
 
 _CANDIDATES, _PREDICTED_CANDIDATES = 2000, 500
@@ -93,17 +92,13 @@ def labels_path(output: Output) -> Path:
 
 
 def _origins(datasets: Sequence[Path], pixels: Mapping[str, Any]) -> set[str]:
-    """The `origin_tag` of each image, by its contents, since labelled ones are often copies."""
+    """By the images' contents, since labelled ones are often copies."""
     if not datasets:
         return set()
     labelled = formats.read(datasets, pixels=pixels, orientation="upright")
     if not labelled.headers:
         labelled.raise_problems()
-    return {_origin(labelled, path) for path in labelled.headers}
-
-
-def _origin(images: Annotations, path: str, frame: int | None = None) -> str:
-    return images.headers[path].copy_of or origin_tag(content_digest(path), frame)
+    return origins_of(labelled.headers)
 
 
 def _candidates(found: Annotations, excluded: set[str], most: int) -> list[dict]:
@@ -112,7 +107,8 @@ def _candidates(found: Annotations, excluded: set[str], most: int) -> list[dict]
     for index in np.random.default_rng(0).permutation(len(items)):
         if len(drawn) == most:
             break
-        if not excluded or _origin(found, items[index]["img_path"], items[index].get("frame")) not in excluded:
+        path, frame = items[index]["img_path"], items[index].get("frame")
+        if not excluded or origin_of(path, found.headers[path], frame) not in excluded:
             drawn.append(index)
     return [items[index] for index in sorted(drawn)]
 

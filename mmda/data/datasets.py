@@ -1,7 +1,6 @@
 """The formats as mmengine datasets."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,8 @@ from mmengine.logging import MMLogger, print_log
 from mmda.data import formats
 from mmda.data.annotations import Annotations
 from mmda.data.checks import match_classes
+from mmda.data.images import ImageReader
+from mmda.data.images.header import origin_of
 from mmda.data.sampler import Draw
 from mmda.errors import InputError
 from mmda.files import absolute_path
@@ -165,7 +166,7 @@ class CountedImages(_FormatDataset):
         draw: The seed of that choice.
         half: 0 or 1, to keep only every second of those images in the order of their counts. Half 0 has the highest.
         spread: Keep at most this many, at even steps in that order.
-        exclude: Another dataset, whose images are left out of this one.
+        exclude: Another dataset, whose images and their copies are left out of this one.
     """
 
     def __init__(
@@ -190,8 +191,8 @@ class CountedImages(_FormatDataset):
         images = self.data_list
         if self.exclude:
             other = DATASETS.build(self.exclude)
-            used = {os.path.realpath(other.get_data_info(i)["img_path"]) for i in range(len(other))}
-            images = [image for image in images if os.path.realpath(image["img_path"]) not in used]
+            used = {_origin(other.get_data_info(i)) for i in range(len(other))}
+            images = [image for image in images if _origin(image) not in used]
             if not images:
                 raise InputError(f"Every image of {self.path} is also trained on, so none is left to test on.")
             if len(images) < len(self.data_list):
@@ -212,3 +213,7 @@ class CountedImages(_FormatDataset):
 def _highest_first(images: list[dict]) -> list[dict]:
     """A table's own order may hold a pattern, such as empty controls first or in every second row."""
     return sorted(images, key=lambda image: -image["gt_count"])
+
+
+def _origin(image: Mapping[str, Any]) -> str:
+    return origin_of(image["img_path"], ImageReader(**image.get("pixels", {})).header(image["img_path"]))

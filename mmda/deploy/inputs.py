@@ -19,6 +19,7 @@ from mmda.data.images.arrays import array_as_rgb
 from mmda.data.images.header import MAX_PIXELS
 from mmda.data.images.listing import some_of
 from mmda.data.images.pictures import Picture
+from mmda.data.images.reader import ranges_that_hold
 from mmda.data.images.video import FrameReader, is_video, size_and_length
 from mmda.errors import InputError
 from mmda.files import Paths, path_list
@@ -33,7 +34,7 @@ class Inputs:
     def __init__(self, trained: Mapping[str, Any] | None, given: Mapping[str, Any] | None) -> None:
         self.as_version_1 = trained is None and not given
         self.pixels = {**(trained or {}), **(given or {})}
-        if any(self.pixels.get(key) != (trained or {}).get(key) for key in ("channels", "intensity_range")):
+        if not ranges_that_hold(trained or {}, self.pixels):
             self.pixels.pop("ranges", None)
         self.frames = FrameReader()
 

@@ -121,13 +121,14 @@ def test_a_second_teacher_leaves_the_first_its_images_and_tiles(learnt, images, 
     assert len(DATASETS.build(dict(tiling, dataset=dict(target, is_partial=True)))) == 8 * 4
 
 
-def test_a_run_keeps_a_class_that_a_few_labels_lack(learnt, images, labels, tmp_path):
+def test_a_run_keeps_a_class_that_a_few_labels_lack(learnt, images, labels, tmp_path, capsys):
     image, boxes = images[0]
     few = json.loads((file := write_dataset([(image, boxes[:1])], labels, tmp_path)).read_text())
     few["categories"] = [entry for entry in few["categories"] if entry["id"] == boxes[0]["category_id"]]
     file.write_text(json.dumps(few))
     run = mmda.detect(model=learnt, labels=file, method="fine_tune", work_dir=tmp_path / "run", smoke=True)
     assert run.predictor.classes == learnt.predictor.classes and len(run.predictor.classes) > 1
+    assert "their images are taken to show none" in capsys.readouterr().out
 
 
 def test_small_objects_in_a_large_source_keep_their_size(images, labels, tmp_path):

@@ -1,10 +1,12 @@
 """What an image file says about itself."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from mmda.errors import InputError
+from mmda.files import content_digest
 
 MAX_PIXELS = 170_000_000
 """Just under the size that Pillow refuses."""
@@ -67,6 +69,15 @@ class Header(NamedTuple):
 def origin_tag(digest: str, frame: int | None) -> str:
     """What a copy's EXIF description says of the file with this ``digest``, or of one of its frames."""
     return f"{ORIGIN_PREFIX}{digest}" + ("" if frame is None else f", frame {frame}")
+
+
+def origin_of(path: str, header: Header, frame: int | None = None) -> str:
+    """The `origin_tag` that an image shares with its copies."""
+    return header.copy_of or origin_tag(content_digest(path), frame)
+
+
+def origins_of(headers: Mapping[str, Header]) -> set[str]:
+    return {origin_of(path, header) for path, header in headers.items()}
 
 
 def valid_orientation(tag: object) -> int:

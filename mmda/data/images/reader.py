@@ -126,6 +126,12 @@ def _statistics(path: str, _modified: int, channels: tuple[int, ...], planes: st
     return channel_statistics(np.concatenate([reader.values(path, tiles[i].window) for i in drawn]))
 
 
+def ranges_that_hold(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The ``ranges`` of a reader's ``stored`` settings, unless the ``wanted`` ones choose other values to show."""
+    is_same = all(list(wanted.get(key) or ()) == list(stored.get(key) or ()) for key in ("channels", "intensity_range"))
+    return stored.get("ranges", {}) if is_same else {}
+
+
 def read_image(path: str | Path, pixels: Mapping[str, Any] | None = None) -> np.ndarray:
     """``(H, W, 3)`` uint8 RGB. ``pixels`` are the settings of an `ImageReader`."""
     return ImageReader(**(pixels or {}))(path)
