@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -109,8 +108,8 @@ class ZoomFinder:
         return [tile.window for tile in cut_tiles(size, size if is_whole else (side, side), side // 8)]
 
     def _evidence(self, images: Sequence[np.ndarray]) -> Evidence:
-        found = [boxes for batch in batched(images, PROBES) for boxes in self.detector.unscaled(batch)]
-        return Evidence(np.concatenate([NOTHING, *found]), sum(image.shape[0] * image.shape[1] for image in images))
+        found = np.concatenate([NOTHING, *self.detector.unscaled(images)])
+        return Evidence(found, sum(image.shape[0] * image.shape[1] for image in images))
 
     @property
     def _side(self) -> int:
