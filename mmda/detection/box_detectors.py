@@ -7,8 +7,8 @@ from torch import nn
 from mmda.engine.config import without_keys
 from mmda.errors import InputError
 
-_MASK_PARTS = ("mask_head", "mask_roi_extractor", "mask_iou_head")
-_BOX_TYPES = dict.fromkeys(("FasterRCNN", "MaskRCNN", "MaskScoringRCNN"), "mmda.BatchedFasterRCNN")
+_MASK_PARTS = ("mask_head", "mask_roi_extractor", "mask_iou_head", "point_head")
+_BOX_TYPES = dict.fromkeys(("FasterRCNN", "MaskRCNN", "MaskScoringRCNN", "PointRend"), "mmda.BatchedFasterRCNN")
 _PYRAMID_STRIDE = 32
 
 
@@ -28,11 +28,14 @@ def fit_for_views(detector: dict[str, Any]) -> dict[str, Any]:
     leave padding to their pipeline, without which a pyramid's levels do not line up.
     """
     detector = dict(detector)
+    if "mask_head" in detector or "RTMDetIns" in repr(detector.get("bbox_head")):
+        raise InputError("This detector learns its boxes together with masks, so boxes alone cannot train it.")
     if "roi_head" in detector:
         head = {key: value for key, value in detector["roi_head"].items() if key not in _MASK_PARTS}
         if head.get("semantic_head"):
             raise InputError("This detector's boxes depend on a semantic head, which boxes alone cannot train.")
-        detector["roi_head"] = head | (dict(type="StandardRoIHead") if "mask_iou_head" in detector["roi_head"] else {})
+        refines_masks = detector["roi_head"].keys() & {"mask_iou_head", "point_head"}
+        detector["roi_head"] = head | (dict(type="StandardRoIHead") if refines_masks else {})
     if preprocessor := detector.get("data_preprocessor"):
         preprocessor = {key: value for key, value in preprocessor.items() if key not in ("batch_augments", "pad_mask")}
         if "PAFPN" in repr(detector.get("neck")) and preprocessor.get("pad_size_divisor", 1) == 1:
