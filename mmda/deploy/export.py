@@ -4,11 +4,13 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from mmda.deploy.loading import EXPORTED_WEIGHTS, load_trained
 from mmda.deploy.onnx_network import ONNX
+from mmda.deploy.scale import ObjectScale
 from mmda.deploy.trained import Trained
 from mmda.destinations import Destinations
 from mmda.detection import TransformersDetector
@@ -51,7 +53,24 @@ def export(
                 shutil.copyfile(Path(folder, name), partial)
     for path in filter(destinations.is_own, stale):
         path.unlink()
+    for note in _notes(trained) if trained.task == "detect" else ():
+        print(f"Note: {note}", file=sys.stderr)
     return [out / name for name in names]
+
+
+def _notes(trained: Trained) -> Iterator[str]:
+    """What `Predictor` does to this detector's images, and another program has to be told."""
+    for least, most, zoom in ObjectScale.from_facts(trained.facts).zooms:
+        if zoom:
+            sides = least if least == most else f"{least} to {most}"
+            yield (
+                f"The model knows images of {sides} px at {zoom:.3g} times their size. Outside mmda, resize them so, "
+                f"and give it tiles of {min(trained.resize['scale'])} px: a whole image would be resized to one tile."
+            )
+    is_hugging_face = isinstance(trained.network, TransformersDetector)  # The other exports apply their own range.
+    for kind, ranges in (trained.pixels or {}).get("ranges", {}).items() if is_hugging_face else ():
+        shown = ", ".join(dict.fromkeys(f"{low:.6g} to {high:.6g}" for low, high in ranges))
+        yield f"The model knows {kind} images with {shown} as 0 to 255. Convert them so for transformers."
 
 
 def _can_write_onnx(trained: Trained, required: bool) -> bool:
