@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mmda.api.frames import with_sampled_frames
+from mmda.api.model_pixels import following_model
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
 from mmda.counting.density import DensityCounter, stored_facts
@@ -63,9 +64,8 @@ def count(
     start = _earlier_counter(model, Path(request.work_dir)) if model else None
     with first_rank_first():
         target = with_sampled_frames(target, request.root, request.work_dir)
-    request = request.following(start.pixels, labels) if start else request
-    datasets = request.datasets(source, target, labels, val, new=labels or target)
-    datasets = request.with_kept_ranges(datasets, start.pixels if start else None, labels)
+    request, ranges = following_model(request, start.pixels if start else None, labels, are_few=not target)
+    datasets = request.datasets(source, target, labels, val, new=labels or target, ranges=ranges)
     read = request.read(datasets)
     if method != "recommended":
         bases, settings = _regression_recipe(method, read, request.on_gpu)

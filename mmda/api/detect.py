@@ -7,15 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mmda.api.class_choice import class_settings
 from mmda.api.detection_methods import check_request
 from mmda.api.detection_plan import DetectionPlan
 from mmda.api.frames import with_sampled_frames
+from mmda.api.model_pixels import following_model
 from mmda.api.reading import shared_images
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
-from mmda.data.annotations import Annotations
-from mmda.data.checks import match_classes
-from mmda.data.images.listing import some_of
 from mmda.deploy.loading import load_trained
 from mmda.deploy.predictor import check_zoom
 from mmda.deploy.trained import Trained
@@ -76,16 +75,15 @@ def detect(
     check_recipe(work_dir, request.overwrite)
     with first_rank_first():
         target = with_sampled_frames(target, request.root, work_dir)
-    request = request.following(trained.pixels, target or labels) if trained else request
-    datasets = request.datasets(source, target, labels, val, new=target or labels)
-    datasets = request.with_kept_ranges(datasets, trained.pixels if trained else None, target or labels)
+    request, ranges = following_model(request, trained.pixels if trained else None, target or labels, not target)
+    datasets = request.datasets(source, target, labels, val, new=target or labels, ranges=ranges)
     read = request.read(datasets)
     if {"labels", "test"} <= read.keys() and (shared := shared_images(read["labels"], read["test"])):
         raise InputError(
             f"{shared} image(s) of --val are also in --labels, and would be scored after being trained on."
         )
     renames = dict(class_map) | ({"*": None} if classes else {})
-    named = _classes([classes] if isinstance(classes, str) else classes, read, trained, renames)
+    named = class_settings([classes] if isinstance(classes, str) else classes, read, trained, renames)
     settings: dict[str, Any] = dict(datasets=datasets, ap_rule="evaluate", **named)
     if renames:
         settings["labelled"] = dict(class_map=list(renames.items()))
@@ -98,34 +96,6 @@ def detect(
     bases, settings = plan.recipe()
     describe = plan.describe, partial(describe_detector, device=request.device)
     return run_recipe(bases, settings, request, describe=describe, revise=plan.after_burn_in)
-
-
-def _classes(
-    chosen: Sequence[str] | None, read: Mapping[str, Annotations], trained: Trained | None, renames: Mapping
-) -> dict[str, list[str]]:
-    """The config's ``classes`` entry. It is left out where the source alone decides it."""
-    labelled = [read[role] for role in ("source", "labels") if role in read]
-    if not chosen and not trained and len(labelled) == 1 and "source" in read:
-        return {}
-    in_data: dict[str, str] = {}
-    for dataset in labelled:
-        dataset.require_labels(boxes=True)
-        names = Annotations(dataset.origin, list(dataset.classes))
-        match_classes(names, None, renames)
-        in_data = {name.casefold(): name for name in names.classes} | in_data
-    known = [*in_data.values(), *(trained.classes if trained else ())]
-    if unknown := [name for name in chosen or () if name.casefold() not in map(str.casefold, known)]:
-        raise InputError(f"--classes names {unknown[0]!r}, but there are only: {', '.join(dict.fromkeys(known))}.")
-    wanted = chosen or list(in_data.values()) or known
-    own = {name.casefold(): name for name in trained.classes} if trained else {}
-    if trained and in_data and not chosen and in_data.keys() < own.keys():
-        # A few corrected images may lack a rare class of the user's own run. A public model's are mostly unwanted.
-        if "cuts" in trained.facts and "source" not in read and not renames:
-            wanted, lacking = list(own.values()), some_of([own[name] for name in own if name not in in_data], 8)
-            print(f"The labels have no {lacking}, so their images are taken to show none. If they do, use --classes.")
-        else:
-            print(f"Of the model's {len(own)} classes, only the labelled ones are kept. --classes names others.")
-    return dict(classes=list({name.casefold(): name for name in wanted}.values()))
 
 
 def _sized(trained: Trained, request: TrainingOptions) -> Trained:

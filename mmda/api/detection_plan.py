@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mmda.api import public_detector
+from mmda.api.class_choice import labels_lack_a_class
 from mmda.api.derived import image_root
 from mmda.api.detection_methods import method_settings
 from mmda.api.public_detector import PublicDetector
@@ -35,6 +36,8 @@ _TIME_SHARES = dict(burn_in=4, adapt=5, tune=2)
 _USUAL_MINUTES = 30
 _TRAINING_SHARE = 0.85
 """Of a budget. The rest goes to reading the data, finding the scale and the report."""
+_LABELLING_SHARE = 0.3
+"""Of a budget, and taken from training's, if the model labels the target itself."""
 
 
 class DetectionPlan:
@@ -55,7 +58,7 @@ class DetectionPlan:
         zoom: float | None,
         budget: float | None,
     ) -> None:
-        self.budget = budget
+        self.budget, self.training_share = budget, _TRAINING_SHARE
         self.request, self.method, self.read, self.settings, self.zoom = request, method, read, settings, zoom
         self.work_dir, self.device = Path(request.work_dir), str(request.torch_device)
         # The source alone sets the sizes where there is one, so that a corrected label does not repeat the burn-in.
@@ -97,7 +100,9 @@ class DetectionPlan:
         is_own, cut = not file, request.min_score
         if self.start and not file:
             scale = replace(self.scaling.reference, zooms=self.scaling.new_zooms, microns=None)
-            file, cut = self.start.own_labels(root, scale), 0.0 if request.smoke else cut
+            seconds = self.budget and 60 * _LABELLING_SHARE * self.budget
+            file, cut = self.start.own_labels(root, scale, seconds), 0.0 if request.smoke else cut
+            self.training_share -= _LABELLING_SHARE
         assert file
         if cut is None:
             records = formats.read(
@@ -124,21 +129,16 @@ class DetectionPlan:
 
     def recipe(self) -> tuple[list[str], dict[str, Any]]:
         """The base configs and the settings, as far as they are known before training."""
-        base, changes = method_settings(
-            self.method, self.settings["datasets"], self.network != "resnet", self._labels_lack_a_class
-        )
+        renames = dict(self.settings.get("labelled", {}).get("class_map", ()))
+        lack_a_class = labels_lack_a_class(self.read, self.settings.get("classes"), renames)
+        base, changes = method_settings(self.method, self.settings["datasets"], self.network != "resnet", lack_a_class)
         self.settings = settings = overlay(self.settings, changes)
         stages = [
             name for name, stage in ({"burn_in": {}, "adapt": {}} | settings["stages"]).items() if stage is not None
         ]
         for name in stages if self.budget and not self.request.smoke else ():
-            seconds = (
-                60
-                * _TRAINING_SHARE
-                * (self.budget or 0)
-                * _TIME_SHARES[name]
-                / sum(map(_TIME_SHARES.__getitem__, stages))
-            )
+            share = self.training_share * _TIME_SHARES[name] / sum(_TIME_SHARES[stage] for stage in stages)
+            seconds = 60 * share * (self.budget or 0)
             hooks = dict(budget=dict(type="mmda.TimeBudgetHook", seconds=round(seconds)))
             settings = overlay(settings, dict(stages={name: dict(method_hooks=hooks)}))
         return [*self.bases, base, "runtime/detection_laptop"], overlay(settings, self._tiling(in_burn_in=True))
@@ -171,16 +171,6 @@ class DetectionPlan:
 
     def describe(self, work_dir: Path) -> dict[str, Any]:
         return self.scaling.facts(Predictor(work_dir, device=self.device), self.request.smoke)
-
-    @property
-    def _labels_lack_a_class(self) -> bool:
-        source, labels = (
-            {box.name.casefold() for record in self.read[role].records for box in record.boxes}
-            if role in self.read
-            else set()
-            for role in ("source", "labels")
-        )
-        return bool(source - labels)
 
     def _model_labelled(self, file: str | os.PathLike, **options: float) -> dict[str, Any]:
         root = str(image_root(self.read["target"]))

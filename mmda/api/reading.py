@@ -4,11 +4,12 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
-from mmda.data.images.header import Header, origins_of
+from mmda.data.images.header import origins_of
 from mmda.errors import InputError
 from mmda.files import Paths, absolute_path, path_list
 
@@ -42,12 +43,15 @@ class ReadOptions:
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
-    def entry(self, paths: Paths | None, labelled: bool = True, **options: Any) -> dict[str, Any] | None:
+    def entry(
+        self, paths: Paths | None, labelled: bool = True, ranges: Mapping | None = None, **options: Any
+    ) -> dict[str, Any] | None:
         """A dataset's entry in a config's ``datasets``."""
         if not (names := [str(path) for path in path_list(paths)]):
             return None
         entry = dict(_use_="labelled" if labelled else "unlabelled", path=names[0] if len(names) == 1 else names)
-        parts = dict(options=(self.label_options if labelled else {}) | options, pixels=self.pixels)
+        pixels = self.pixels | (dict(ranges=ranges) if ranges else {})
+        parts = dict(options=(self.label_options if labelled else {}) | options, pixels=pixels)
         return entry | {key: value for key, value in parts.items() if value}
 
 
@@ -84,21 +88,21 @@ def source_entry(source: Paths | None, others: Paths | None, options: ReadOption
     entry = options.entry(source)
     if entry and path_list(others) and (options.channels or options.intensity_range):
         stack = dict(planes=options.planes) if options.planes else {}
-        datasets = (image_headers(paths, data_root, stack, options.label_options) for paths in (source, others))
-        kinds = [{header.kind for header in headers if not header.copy_of} for headers in datasets]
+        datasets = (read_quietly(paths, data_root, stack, options.label_options) for paths in (source, others))
+        kinds = [{header.kind for header in data.headers.values() if not header.copy_of} for data in datasets]
         if all(kinds) and kinds[0].isdisjoint(kinds[1]):
             print(f"The source's images are {kinds[0].pop()}, so --channels and --intensity-range leave them alone.")
             return {key: value for key, value in dict(entry, pixels=stack).items() if value}
     return entry
 
 
-def image_headers(paths: Paths | None, data_root: str, pixels: dict, options: dict) -> list[Header]:
-    """The headers of a dataset's images, or none if it cannot be read: `read_datasets` names all faults together."""
+def read_quietly(paths: Paths | None, data_root: str, pixels: dict, options: dict) -> Annotations:
+    """A dataset, or an empty one if it cannot be read: `read_datasets` names all faults together."""
     places = [absolute_path(data_root, path) for path in path_list(paths)]
     for format in (None, "folder"):
         with suppress(InputError):
-            return list(formats.read(places, format, pixels=pixels, **options).headers.values())
-    return []
+            return formats.read(places, format, pixels=pixels, **options)
+    return Annotations(Path(data_root))
 
 
 def shared_images(first: Annotations, second: Annotations) -> int:

@@ -1,20 +1,18 @@
 """What `detect` and `count` share: running the short config that is made for a user's data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config
 
-from mmda.api.reading import ReadOptions, image_headers, read_datasets, source_entry
+from mmda.api.reading import ReadOptions, read_datasets, source_entry
 from mmda.api.run import Run
 from mmda.compat.launchers import as_single_process
 from mmda.data.annotations import Annotations
 from mmda.data.checks import check_columns_taken
-from mmda.data.images.header import Header
-from mmda.data.images.reader import ranges_that_hold
 from mmda.engine.checkpoints import read_weights, save_state
 from mmda.engine.config import config_text, overlay, parse_config
 from mmda.engine.devices import choose_device
@@ -24,8 +22,6 @@ from mmda.engine.stages import StagedRunner
 from mmda.engine.workdir import RECIPE, WEIGHTS, check_recipe, run_files, set_aside
 from mmda.files import Paths, absolute_path
 from mmda.report.run import summary, write_report
-
-_PIXEL_CHOICES = ("channels", "planes", "intensity_range")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,42 +68,24 @@ class TrainingOptions(ReadOptions):
         )
         return changes.to_dict()
 
-    def following(self, pixels: Mapping[str, Any] | None, images: Paths | None) -> "TrainingOptions":
-        """With a model's own channels and planes, from its ``pixels``, if ``images`` are of the kind that it knows.
-
-        The copies that `suggest` makes stand for the model's own images, so with those its range is kept too.
-        """
-        stored = pixels or {}
-        choices = {key: stored[key] for key in _PIXEL_CHOICES if key in stored and getattr(self, key) is None}
-        if not choices:
-            return self
-        headers = self._headers(images, stored)
-        if any(header.copy_of for header in headers):
-            return replace(self, **choices)
-        choices.pop("intensity_range", None)
-        return replace(self, **choices) if any(header.kind in stored.get("ranges", {}) for header in headers) else self
-
-    def with_kept_ranges(
-        self, datasets: dict[str, dict | None], pixels: Mapping[str, Any] | None, images: Paths | None
-    ) -> dict[str, dict | None]:
-        """``datasets`` with a model's fitted ranges, if ``images`` are 8-bit copies, which cannot tell them."""
-        ranges = ranges_that_hold(stored := pixels or {}, self.pixels)
-        if not ranges or not any(header.copy_of for header in self._headers(images, stored)):
-            return datasets
-        kept = dict(pixels=dict(ranges=ranges))
-        return overlay(datasets, {role: kept for role in ("target", "labels") if datasets[role]})
-
-    def _headers(self, images: Paths | None, pixels: Mapping[str, Any]) -> list[Header]:
-        return image_headers(images, self.root, dict(planes=pixels.get("planes")), self.label_options)
-
     def datasets(
-        self, source: Paths | None, target: Paths | None, labels: Paths | None, val: Paths | None, new: Paths | None
+        self,
+        source: Paths | None,
+        target: Paths | None,
+        labels: Paths | None,
+        val: Paths | None,
+        *,
+        new: Paths | None,
+        ranges: Mapping,
     ) -> dict[str, dict | None]:
-        """A config's ``datasets``. ``new`` is whichever of ``target`` and ``labels`` stands for the new domain."""
+        """A config's ``datasets``. ``new`` is whichever of ``target`` and ``labels`` stands for the new domain.
+
+        ``ranges`` are that domain's intensity ranges, as far as they are not to be fitted.
+        """
         return dict(
             source=source_entry(source, new, self, self.root),
-            target=self.entry(target, labelled=False),
-            labels=self.entry(labels),
+            target=self.entry(target, labelled=False, ranges=ranges),
+            labels=self.entry(labels, ranges=ranges),
             test=self.entry(val, split="val"),
         )
 

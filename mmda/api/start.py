@@ -15,7 +15,7 @@ from mmda.deploy.classes import weights_for_classes, with_class_count
 from mmda.deploy.outputs.coco import coco_text
 from mmda.deploy.predictor import Predictor
 from mmda.deploy.scale import ObjectScale
-from mmda.deploy.self_labels import InputChange, choose_change, label_images
+from mmda.deploy.self_labels import InputChange, choose_change, images_within, label_images
 from mmda.deploy.trained import Trained
 from mmda.engine.checkpoints import save_state
 from mmda.errors import InputError
@@ -47,8 +47,8 @@ class StartingModel:
         self.predictor = Predictor(trained, classes=names, device=device)
         self.images = self.predictor.items(images)[: _SMOKE_IMAGES if smoke else None]
 
-        settings = [self.classes, trained.resize, images.reader.settings()]
-        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+        settings = [self.classes, trained.model_cfg, trained.pipeline, images.reader.settings(), smoke]
+        digest = hashlib.sha256(json.dumps(settings, default=str).encode())
         for tensor in trained.network.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         for image in self.images:
@@ -80,16 +80,20 @@ class StartingModel:
         picture = self.predictor.picture(image)
         return picture.whole(min(2 * fitting_zoom(picture.size, self.trained.resize), 1))
 
-    def own_labels(self, root: Path, scale: ObjectScale) -> Path:
-        """A COCO file of the model's scored boxes in the images at ``scale``, with names that start at ``root``."""
+    def own_labels(self, root: Path, scale: ObjectScale, seconds: float | None) -> Path:
+        """A COCO file of the model's scored boxes in the images at ``scale``, with names that start at ``root``.
+
+        With ``seconds``, it has as many of the images as can be labelled in about that time.
+        """
         fields = _GPU_FIELDS if self.predictor.network.device.type == "cuda" else _CPU_FIELDS
         images = affordable(self.images, scale.zooms, fields) or self.images[:1]
-        names, self.predictor.facts = relative_names(images, root), scale.as_facts()
+        self.predictor.facts = scale.as_facts()
 
         def text() -> str:
-            change = InputChange() if self.smoke else choose_change(self.predictor, images)
-            print(f"The model labels the target {change}.", flush=True)
-            predictions = label_images(self.predictor, images, change)
-            return coco_text(dict(zip(names, predictions, strict=True)), self.predictor.classes)
+            probed, labelled = images_within(self.predictor, images, seconds)
+            change = InputChange() if self.smoke else choose_change(self.predictor, probed)
+            print(f"The model labels {len(labelled)} target images {change}.", flush=True)
+            names, found = relative_names(labelled, root), label_images(self.predictor, labelled, change)
+            return coco_text(dict(zip(names, found, strict=True)), self.predictor.classes)
 
-        return derived_file(self.work_dir, [self.name, names, scale.zooms], [], text)
+        return derived_file(self.work_dir, [self.name, relative_names(images, root), scale.zooms, seconds], [], text)

@@ -1,5 +1,6 @@
 """Labelling a new domain with a model of the old one, in the view of it that the model understands best."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ from mmda.ops.fusion import fuse_views
 from mmda.ops.stability import Found, box_masses, stability_score
 from mmda.sampling import evenly
 
-_PROBED_IMAGES = 12
+_PROBED_IMAGES, _FEWEST_IMAGES = 12, 3
+_PROBING_SHARE = 1 / 3
 _SCALES = (0.7, 1.5)
 _SECOND_VIEW_SCALE = 1.2
 _MARGIN = 1.1
@@ -50,10 +52,21 @@ class InputChange(NamedTuple):
         return f"{self.look}, at {self.scale:g} times the model's size"
 
 
+def images_within(predictor: Predictor, images: Sequence[dict], seconds: float | None) -> tuple[list[dict], list[dict]]:
+    """Those to give to `choose_change` and to `label_images`, so that both together take about ``seconds``."""
+    if not seconds:
+        return evenly(images, _PROBED_IMAGES), list(images)
+    start = time.monotonic()
+    label_images(predictor, images[:1], InputChange())
+    turns, changes = seconds / (time.monotonic() - start), len(LOOKS) + len(_SCALES)
+    probed = evenly(images, int(np.clip(_PROBING_SHARE * turns / changes, _FEWEST_IMAGES, _PROBED_IMAGES)))
+    return probed, evenly(images, max(int(turns) - changes * len(probed), _FEWEST_IMAGES))
+
+
 def choose_change(predictor: Predictor, images: Sequence[dict]) -> InputChange:
     """The look, and then the scale, under which the model finds most boxes again in a second view. No label is read."""
     detector, classes, masses = predictor.detector(), max(predictor.names) + 1, {}
-    probed = [_one_field(predictor.picture(image), detector) for image in evenly(images, _PROBED_IMAGES)]
+    probed = [_one_field(predictor.picture(image), detector) for image in images]
 
     def best_of(changes: list[InputChange]) -> InputChange:
         for change in (change for change in changes if change not in masses):
@@ -97,6 +110,8 @@ def _two_views(
         elif network.resize["keep_ratio"]:
             rgb = view.whole(detector.finder.fit(picture) * scale)
             found = moved(network.unscaled([rgb])[0], np.divide(picture.size, rgb.shape[1::-1]))
+            if detector.tiled.is_crowded(found):
+                found = detector.tiled(view, detector.finder.fit(picture) * scale)
         else:  # Models such as SSD and RT-DETR take only their own size.
             (found,) = detector.at([view], [None])
         rows = torch.from_numpy(found[np.isin(found[:, LABEL], list(predictor.names))]).float()

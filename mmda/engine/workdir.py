@@ -65,9 +65,9 @@ def superseded_work(work_dir: Path, stages: Sequence[Stage], resume: bool, overw
                 continue
         else:
             settings, data = _changes(folder, stage)
-            is_correction = (
-                stage is not stages[0] and folder.parent == work_dir and not settings and (data or superseded)
-            )
+            # The last stage's settings may follow from its labels, as when those gain a class that they lacked.
+            follows_data = (data and stage is stages[-1]) or (not settings and (data or superseded))
+            is_correction = stage is not stages[0] and folder.parent == work_dir and follows_data
             changed = f": {'; '.join([*settings, *data][:5])} changed" if settings or data else ""
             _give_way(
                 overwrite or bool(is_correction), f"{folder} holds a run with another config or other data{changed}."

@@ -107,6 +107,18 @@ def test_a_class_keeps_its_outputs_wherever_it_moves(name):
         torch.testing.assert_close((logits, logits.mean(2)), (moved[:, :, [2, 3, 0]], moved[:, :, 1]))
 
 
+def test_point_rend_is_a_faster_rcnn_without_its_masks():
+    cfg = parse_config(config_text(dict(_base_="mmdet::point_rend/point-rend_r50-caffe_fpn_ms-1x_coco.py")))
+    head = build_network(as_box_detector(overlay(cfg.to_dict()["model"], NARROW))).roi_head
+    assert type(head).__name__ == "StandardRoIHead" and head.with_bbox and not head.with_mask
+
+
+@pytest.mark.parametrize("name", ["rtmdet/rtmdet-ins_tiny_8xb32-300e_coco.py", "yolact/yolact_r50_1xb8-55e_coco.py"])
+def test_a_detector_whose_boxes_need_masks_is_refused(name):
+    with pytest.raises(mmda.InputError, match="together with masks"):
+        as_box_detector(parse_config(config_text(dict(_base_=f"mmdet::{name}"))).to_dict()["model"])
+
+
 def test_yolov3_keeps_its_box_rows_before_its_classes():
     assert class_rows(torch.arange(14.0), "convs_pred.0.bias", 2, 2, [1]).tolist() == [
         0,

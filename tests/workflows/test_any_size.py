@@ -85,7 +85,7 @@ def test_an_export_predicts_the_same_tiles_without_torch(learnt, images, labels,
     np.testing.assert_allclose([(d.score, *d.box) for d in ours], [(d.score, *d.box) for d in theirs], atol=0.02)
 
 
-def test_mosaics_as_the_target_are_cut_into_tiles_and_scored_whole(learnt, images, labels, tmp_path):
+def test_mosaics_as_the_target_are_cut_into_tiles_and_scored_whole(learnt, images, labels, tmp_path, capsys):
     wide = write_dataset(list(mosaics(images, 3)), labels, tmp_path)
     request = dict(target=tmp_path / "images", val=wide, work_dir=tmp_path / "run", model=learnt, resume=True)
     run = mmda.detect(**request, cfg_options={"train_cfg.max_iters": 2})
@@ -96,6 +96,8 @@ def test_mosaics_as_the_target_are_cut_into_tiles_and_scored_whole(learnt, image
     )
     tiles = DATASETS.build(read_config(run.work_dir / "config.py").train_dataloader.dataset)
     assert len(tiles) > 18 and all(90 < min(tiles[i]["inputs"].shape[1:]) <= 128 for i in range(len(tiles)))
+    run.export(tmp_path / "out", onnx=False)
+    assert "384 px at 1 times their size" in (note := capsys.readouterr().err) and "tiles of 128 px" in note
 
 
 def test_the_scale_and_the_public_detector_join_after_the_burn_in(learnt, images, labels, tmp_path, capsys):

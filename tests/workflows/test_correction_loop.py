@@ -1,4 +1,4 @@
-"""A second run on the 8-bit copies that ``suggest`` makes of 16-bit images."""
+"""A second run on corrected labels, and on the 8-bit copies that ``suggest`` makes of 16-bit images."""
 
 import numpy as np
 import pytest
@@ -8,8 +8,11 @@ import torchvision
 from miniatures import write
 from PIL import Image
 from runs import THIN_DETECTOR
+from test_api import THIN
 
 import mmda
+from mmda.api.model_pixels import following_model
+from mmda.api.recipes import TrainingOptions
 from mmda.cli.main import main
 from mmda.engine.checkpoints import read_weights
 from mmda.registry import DATASETS
@@ -59,3 +62,24 @@ def test_nor_is_a_counter(home):
         for folder, pattern in (("corrected", "images/*.png"), ("deep", "*.tif"))
     )
     assert len(DATASETS.build(originals)) == 3 and len(DATASETS.build(dict(originals, exclude=copies))) == 1
+
+
+@pytest.mark.parametrize(("gain", "offset", "is_kept"), [(0.5, 4700, True), (1, 3000, False), (0.02, 9100, False)])
+def test_a_few_originals_keep_the_range_if_they_show_well_in_it(home, tmp_path, gain, offset, is_kept):
+    tifffile.imwrite(tmp_path / "0.tif", (tifffile.imread(home / "deep/0.tif") * gain + offset).astype(np.uint16))
+    stored, request = mmda.Predictor(home / "first").pixels, TrainingOptions(work_dir=tmp_path / "run")
+    _, ranges = following_model(request, stored, labelled(tmp_path, "*.tif"), are_few=True)
+    assert ranges == (stored["ranges"] if is_kept else {})
+    assert following_model(request, stored, tmp_path / "0.tif", are_few=False)[1] == {}
+
+
+def test_a_label_of_a_class_that_the_labels_lacked_repeats_only_the_last_stage(fog, tmp_path):
+    data = dict(source=fog / "clear/train.json", target=fog / "foggy/train", labels=tmp_path / "labels.csv")
+    steps = {"stages.burn_in.train_cfg.max_iters": 1, "train_cfg.max_iters": 1, "batch_size": 1, "selection.size": 1}
+    options = dict(network="resnet", zoom=1, cfg_options=THIN | steps | dict(pretrained=None, teacher_checks=1))
+    for names in (["triangle", "square"], ["triangle", "disc", "square"]):
+        rows = [f"{fog}/foggy/test/0000.png,{4 + 30 * i},4,{30 + 30 * i},30,{name}" for i, name in enumerate(names)]
+        write(data["labels"], "\n".join(["image,xmin,ymin,xmax,ymax,class", *rows]))
+        run = mmda.detect(**data, **options, public_detector="none", work_dir=tmp_path / "run")
+        assert run.predictor.classes == ["disc", "square", "triangle"]
+    assert [path.name for path in tmp_path.glob("run/previous.*/*/")] == ["tune"]

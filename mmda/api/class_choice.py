@@ -1,0 +1,64 @@
+"""The classes of a detection run, from the user's choice, the starting model and the labelled data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from mmda.data.annotations import Annotations
+from mmda.data.checks import match_classes
+from mmda.data.images.listing import some_of
+from mmda.deploy.trained import Trained
+from mmda.errors import InputError
+
+
+def class_settings(
+    chosen: Sequence[str] | None, read: Mapping[str, Annotations], trained: Trained | None, renames: Mapping
+) -> dict[str, list[str]]:
+    """The config's ``classes`` entry. It is left out where the source alone decides it.
+
+    The order is the model's and then the source's, so that a corrected label moves no class to another index.
+    """
+    labelled = [read[role] for role in ("source", "labels") if role in read]
+    if not chosen and not trained and len(labelled) == 1 and "source" in read:
+        return {}
+    in_data = _by_key(name for dataset in labelled for name in _renamed_classes(dataset, renames))
+    own = _by_key(trained.classes if trained else ())
+    known = own | in_data
+    if unknown := [name for name in chosen or () if name.casefold() not in known]:
+        raise InputError(f"--classes names {unknown[0]!r}, but there are only: {', '.join(known.values())}.")
+    if chosen:
+        return dict(classes=list(_by_key(chosen).values()))
+    lacking = [name for key, name in own.items() if key not in in_data]
+    if trained and in_data and lacking:
+        # A few corrected images may lack a rare class of the user's own run. A public model's are mostly unwanted.
+        if "cuts" in trained.facts and "source" not in read and not renames and len(lacking) < len(own):
+            names = some_of(lacking, 8)
+            print(f"The labels have no {names}, so their images are taken to show none. If they do, use --classes.")
+        else:
+            print(f"Of the model's {len(own)} classes, only the labelled ones are kept. --classes names others.")
+            known = {key: name for key, name in known.items() if key in in_data}
+    return dict(classes=list(known.values()))
+
+
+def labels_lack_a_class(read: Mapping[str, Annotations], classes: Sequence[str] | None, renames: Mapping) -> bool:
+    """True if the source has boxes of one of the run's ``classes``, and the few labels have none."""
+    if not {"source", "labels"} <= read.keys():
+        return False
+    source, labels = (
+        set(match_classes(Annotations(data.origin, records=data.records), classes, renames).values())
+        for data in (read["source"], read["labels"])
+    )
+    return bool(source - labels)
+
+
+def _renamed_classes(dataset: Annotations, renames: Mapping) -> list[str]:
+    dataset.require_labels(boxes=True)
+    names = Annotations(dataset.origin, list(dataset.classes))
+    match_classes(names, None, renames)
+    return names.classes
+
+
+def _by_key(names: Iterable[str]) -> dict[str, str]:
+    """The first spelling of each name."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(name.casefold(), name)
+    return spellings

@@ -1,0 +1,88 @@
+"""What a run takes from the user's own model: its classes, and its labels of the target."""
+
+import itertools
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from PIL import Image
+from test_tiles import Blobs, grid, scene
+
+import mmda
+from mmda.api.class_choice import class_settings, labels_lack_a_class
+from mmda.api.start import StartingModel
+from mmda.data import formats
+from mmda.data.annotations import Annotations, Box, Record
+from mmda.deploy import self_labels
+from mmda.deploy.loading import load_trained
+from mmda.deploy.self_labels import InputChange, choose_change, images_within, label_images
+
+RUN = Path(__file__).parents[1] / "stored/v2/detect/run"
+
+
+def dataset(names):
+    boxes = [Box(name, 0, 0, 9, 9) for name in names.split()]
+    return Annotations(Path("labels.csv"), names.split(), [Record("0.png", (9, 9), boxes=boxes)])
+
+
+@pytest.mark.parametrize(
+    ("model", "source", "labels", "expected"),
+    [
+        ("run", None, "a b c", "c a b"),
+        ("run", None, "new A", "c A b new"),
+        ("run", None, "new", "new"),
+        ("public", None, "b new c", "c b new"),
+        ("run", "a c", "new a", "c a new"),
+        (None, "b a", "new A", "b a new"),
+    ],
+)
+def test_labels_neither_reorder_classes_nor_drop_a_runs_own(model, source, labels, expected):
+    trained = model and SimpleNamespace(classes=["c", "a", "b"], facts=dict(cuts={}) if model == "run" else {})
+    read = {role: dataset(names) for role, names in dict(source=source, labels=labels).items() if names}
+    assert class_settings(None, read, trained, {}) == dict(classes=expected.split())
+
+
+@pytest.mark.parametrize(
+    ("classes", "renames", "lacks"),
+    [(["car", "van"], {}, True), (["car"], {"van": "car"}, False), (["car"], {"*": None}, False)],
+)
+def test_labels_lack_only_a_class_that_the_run_has(classes, renames, lacks):
+    assert labels_lack_a_class(dict(source=dataset("car van"), labels=dataset("Car")), classes, renames) == lacks
+
+
+@pytest.fixture
+def crowd(tmp_path):
+    """A predictor that reports at most 20 boxes at a time, and an image of 64 objects."""
+    Image.fromarray(scene((128, 128), grid((128, 128), 8)).whole()).save(tmp_path / "crowd.png")
+    predictor = mmda.Predictor(RUN)
+    predictor.network, predictor.facts, predictor.zoom = Blobs(most_boxes=20), {}, None
+    return predictor, predictor.items(predictor.find(tmp_path / "crowd.png"))
+
+
+def test_a_crowd_is_labelled_beyond_the_networks_limit(crowd):
+    (found,) = label_images(*crowd, InputChange())
+    assert [box.score for box in found.detections] == pytest.approx([0.9] * 64)
+
+
+@pytest.mark.parametrize("seconds", [30, 100, 600])
+def test_labelling_keeps_to_its_time(crowd, monkeypatch, seconds):
+    (predictor, images), views, clock = crowd, self_labels._two_views, SimpleNamespace(now=0)
+    found = views(predictor, predictor.detector(), predictor.picture(images[0]), None, InputChange())
+
+    def views_in_a_second(*_):
+        clock.now += 1
+        return found
+
+    monkeypatch.setattr(self_labels, "_two_views", views_in_a_second)
+    monkeypatch.setattr(self_labels, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    probed, labelled = images_within(predictor, images * 1000, seconds)
+    label_images(predictor, labelled, choose_change(predictor, probed))
+    assert clock.now == pytest.approx(seconds, abs=1)
+
+
+def test_kept_labels_serve_neither_another_config_nor_a_real_run_after_a_smoke_run(fog, tmp_path):
+    images, trained, names = formats.read([fog / "foggy/test/0000.png"], "folder"), load_trained(RUN), set()
+    for is_rgb, smoke, _ in itertools.product([True, False], repeat=3):
+        trained.model_cfg["data_preprocessor"]["bgr_to_rgb"] = is_rgb
+        names.add(StartingModel(trained, trained.classes, images, tmp_path, smoke, "cpu").name)
+    assert len(names) == 4
