@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from mmcv.transforms import BaseTransform
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmda.data import formats
 from mmda.data.images import ImageReader
@@ -18,6 +18,12 @@ from mmda.errors import InputError
 from mmda.ops import fourier_mix, photometric
 from mmda.ops.transfer import upload
 from mmda.registry import TRANSFORMS
+
+_GROUND_MEMORY = 0.99
+_LEAST_SKEW = 0.1
+"""An image with less, such as a blank one, has no say on the swap."""
+_NO_SWAP, _FULL_SWAP = 0.4, 0.8
+"""Differences between the two domains' shares of images with a dark ground."""
 
 
 class AppearanceTransform(BaseTransform):
@@ -116,19 +122,37 @@ class StrongAugment(AppearanceTransform):
 
 
 @TRANSFORMS.register_module()
-class TargetPalette(AppearanceTransform):
-    """Repaints an image, with chance ``prob``, in the colours of a target image: see `photometric.repaint`."""
+class TargetPalette(AppearanceTransform, nn.Module):
+    """Repaints an image, with chance ``prob``, in the colours of a target image: see `photometric.repaint`.
+
+    Light and dark swap if one domain's images are mostly bright things on a dark ground and the other's are not. That
+    is judged on about a hundred batches, since in everyday scenes a single one is skewed either way by chance.
+    """
+
+    ground_counts: Tensor
+    """For the source and the target: the recent images that have a dark ground, and those that have either."""
 
     def __init__(self, prob: float = 0.75) -> None:
+        nn.Module.__init__(self)
         self.prob = prob
+        self.register_buffer("ground_counts", torch.zeros(2, 2))
 
     def batch(self, images: Tensor, partners: Sequence[Tensor] | None) -> Tensor:
         if partners is None:
             raise InputError("TargetPalette needs target images: use it in the views of a DomainPair with a target.")
         palettes = [photometric.palette(partner[None, :, ::2, ::2].float())[0] for partner in partners]
-        repainted = photometric.repaint(images, photometric.Palette(*map(torch.cat, zip(*palettes, strict=True))))
-        chosen = upload(np.random.random(len(images)) < self.prob, images, torch.bool)
-        return repainted.where(chosen.view(-1, 1, 1, 1), images)
+        wanted = photometric.Palette(*map(torch.cat, zip(*palettes, strict=True)))
+        own, tone, tint = photometric.palette(images)
+        draws = _uniform(0, 1, like=images)
+        repainted = photometric.repaint(own, tone, tint, wanted, draws < self.prob * self._swap_chance(own, wanted))
+        return repainted.where(draws.view(-1, 1, 1, 1) < self.prob, images)
+
+    def _swap_chance(self, own: photometric.Palette, wanted: photometric.Palette) -> Tensor:
+        """It rises in a straight line, so that where the domains leave doubt the model learns both."""
+        skews = torch.stack([own.skew.flatten(), wanted.skew.flatten()])
+        seen = torch.stack([skews > _LEAST_SKEW, skews.abs() > _LEAST_SKEW]).sum(2)
+        source, target = torch.div(*self.ground_counts.mul_(_GROUND_MEMORY).add_(seen))
+        return (((source - target).abs().nan_to_num() - _NO_SWAP) / (_FULL_SWAP - _NO_SWAP)).clamp(0, 1)
 
 
 @TRANSFORMS.register_module()

@@ -47,6 +47,10 @@ class ViewMaker(BaseDataPreprocessor):
         }
         if not all(isinstance(step, AppearanceTransform) for view in self.views.values() for step in view.steps):
             raise InputError("A view's steps may change only appearance. Put other steps in the DomainPair's `random`.")
+        # These are saved with the model, so that a resumed run makes the same views.
+        self.stateful_steps = nn.ModuleList(
+            step for view in self.views.values() for step in view.steps if isinstance(step, nn.Module)
+        )
 
     def forward(self, data: dict, training: bool = False) -> dict:
         if not training:

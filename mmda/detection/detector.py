@@ -60,7 +60,7 @@ class DomainAdaptiveDetector(SemiBaseDetector):
     """
 
     task = "detect"
-    training_only = ("objectives", "threshold")
+    training_only = ("objectives", "threshold", "stateful_steps")
     is_init: bool
 
     def __init__(

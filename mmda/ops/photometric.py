@@ -74,14 +74,12 @@ def palette(images: Tensor) -> tuple[Palette, Tensor, Tensor]:
     return Palette(mean, axis, _rms(tint), tone.pow(3).mean((1, 2, 3), keepdim=True)), tone, tint
 
 
-def repaint(images: Tensor, wanted: Palette) -> Tensor:
-    """Give each image another's palette. Light and dark swap if the two batches are skewed in opposite ways."""
-    own, tone, tint = palette(images)
-    opposed = own.skew.tanh().mean() * wanted.skew.tanh().mean() < 0
+def repaint(own: Palette, tone: Tensor, tint: Tensor, wanted: Palette, swapped: Tensor) -> Tensor:
+    """Join the results of `palette` again, in the ``wanted`` one. Light and dark change places where ``swapped``."""
     tint *= (wanted.tint_size / own.tint_size.clamp(min=1e-3)).clamp(max=2)
     # A blank image's palette would wipe out the objects, whose boxes stay.
     axis = wanted.axis + (_LEAST_CONTRAST - grey(wanted.axis)).clamp(min=0)
-    return tint.addcmul_(axis.where(~opposed, -axis), tone).add_(wanted.mean).clamp_(0, 255)
+    return tint.addcmul_(axis.where(~swapped.view(-1, 1, 1, 1), -axis), tone).add_(wanted.mean).clamp_(0, 255)
 
 
 def _rms(images: Tensor) -> Tensor:

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmda.data.appearance import TargetPalette
 from mmda.data.zoom import draw_zoom, zoomed_images
-from mmda.ops import object_contrastive_loss, photometric, project_boxes
+from mmda.ops import object_contrastive_loss, project_boxes
 from mmda.ops.histograms import otsu_split
 from mmda.ops.intervals import interval_factor
 from mmda.ops.representatives import representatives
@@ -90,6 +92,28 @@ def test_a_zoom_moves_pixels_as_it_moves_boxes(seed):
     torch.testing.assert_close(extent, expected, rtol=0, atol=0.51)
 
 
+def doubled(images):
+    """The first image at twice its size, since a palette is taken from every second pixel."""
+    return images[0].repeat_interleave(2, 1).repeat_interleave(2, 2)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "swapped"), [(0.35, 0.4, 0), (0.2, 0.45, 0), (0.03, 1, 1), (1, 0.1, 1), (0.4, 1, 0.5)]
+)
+def test_light_and_dark_swap_by_the_share_of_each_domain_that_has_a_dark_ground(source, target, swapped):
+    np.random.seed(0)
+    spot, step = F.pad(torch.full((4, 3, 2, 2), 100.0), [0, 6, 0, 6]), TargetPalette(prob=1)
+
+    def drawn(share):
+        return 120 + spot * torch.from_numpy(np.where(np.random.random(4) < share, 1, -1)).view(4, 1, 1, 1)
+
+    swaps = []
+    for _ in range(300):
+        repainted = step.batch(images := drawn(source), drawn(target))
+        swaps += (images[:, 0, 0, 0] > 120).ne(repainted[:, 0, 0, 0] > repainted[:, 0, -1, -1]).tolist()
+    assert np.mean(swaps[100:]) == pytest.approx(swapped, abs=0.1 if swapped == 0.5 else 0.01)
+
+
 @pytest.mark.parametrize("objects", [(60, 20, 120), (250, 240, 245)])
 def test_repainting_maps_ground_to_ground_whichever_is_brighter(objects):
     def scene(ground, colour, place):
@@ -97,8 +121,9 @@ def test_repainting_maps_ground_to_ground_whichever_is_brighter(objects):
         image[..., place : place + 5, 3:9] = torch.tensor(colour).view(3, 1, 1)
         return image
 
-    wanted = photometric.palette(scene((10, 10, 30), (90, 140, 200), 12))[0]
-    repainted = photometric.repaint(scene((200, 170, 220), objects, 2), wanted)
+    repainted = TargetPalette(prob=1).batch(
+        scene((200, 170, 220), objects, 2), [doubled(scene((10, 10, 30), (90, 140, 200), 12))]
+    )
     torch.testing.assert_close(repainted, scene((10, 10, 30), (90, 140, 200), 2), rtol=0, atol=0.05)
 
 
@@ -106,7 +131,7 @@ def test_repainting_maps_ground_to_ground_whichever_is_brighter(objects):
 def test_a_blank_targets_palette_leaves_the_objects_visible(level):
     image = torch.full((1, 3, 16, 16), 20.0)
     image[..., :4, :4] = 200
-    repainted = photometric.repaint(image, photometric.palette(torch.full_like(image, level))[0])
+    repainted = TargetPalette(prob=1).batch(image, torch.full_like(image, level))
     assert repainted.mean() == pytest.approx(level, abs=0.1) and repainted.std(correction=0) == pytest.approx(
         2, abs=0.1
     )
