@@ -1,9 +1,9 @@
 """The classes of a detection run, from the user's choice, the starting model and the labelled data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from mmda.data.annotations import Annotations
-from mmda.data.checks import match_classes
+from mmda.data.checks import first_spellings, match_classes
 from mmda.data.images.listing import some_of
 from mmda.deploy.trained import Trained
 from mmda.errors import InputError
@@ -19,13 +19,13 @@ def class_settings(
     labelled = [read[role] for role in ("source", "labels") if role in read]
     if not chosen and not trained and len(labelled) == 1 and "source" in read:
         return {}
-    in_data = _by_key(name for dataset in labelled for name in _renamed_classes(dataset, renames))
-    own = _by_key(trained.classes if trained else ())
+    in_data = first_spellings(name for dataset in labelled for name in _renamed_classes(dataset, renames))
+    own = first_spellings(trained.classes if trained else ())
     known = own | in_data
     if unknown := [name for name in chosen or () if name.casefold() not in known]:
         raise InputError(f"--classes names {unknown[0]!r}, but there are only: {', '.join(known.values())}.")
     if chosen:
-        return dict(classes=list(_by_key(chosen).values()))
+        return dict(classes=list(first_spellings(chosen).values()))
     lacking = [name for key, name in own.items() if key not in in_data]
     if trained and in_data and lacking:
         # A few corrected images may lack a rare class of the user's own run. A public model's are mostly unwanted.
@@ -54,11 +54,3 @@ def _renamed_classes(dataset: Annotations, renames: Mapping) -> list[str]:
     names = Annotations(dataset.origin, list(dataset.classes))
     match_classes(names, None, renames)
     return names.classes
-
-
-def _by_key(names: Iterable[str]) -> dict[str, str]:
-    """The first spelling of each name."""
-    spellings: dict[str, str] = {}
-    for name in names:
-        spellings.setdefault(name.casefold(), name)
-    return spellings

@@ -135,6 +135,14 @@ def check_columns_taken(columns: Mapping[str, str] | None, datasets: Iterable[An
             raise InputError(f"--columns names {missing[0]!r} as {role}, but no table has or needs that column.")
 
 
+def first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Each name as it first occurs, by its case-folded form."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(name.casefold(), name)
+    return spellings
+
+
 def match_classes(
     annotations: Annotations, classes: Sequence[str] | None, class_map: Mapping[str, str | None]
 ) -> dict[str, int]:
@@ -145,10 +153,7 @@ def match_classes(
     renames = {name.casefold(): new_name for name, new_name in class_map.items()}
     if classes is None:
         renamed = (renames.get(name.casefold(), name) for name in annotations.classes)
-        spellings: dict[str, str] = {}
-        for name in filter(None, renamed):
-            spellings.setdefault(name.casefold(), name)
-        classes = list(spellings.values())
+        classes = list(first_spellings(filter(None, renamed)).values())
     positions = {name.casefold(): label for label, name in enumerate(classes)}
 
     labels = {}

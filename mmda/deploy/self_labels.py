@@ -108,10 +108,11 @@ def _two_views(
         if zoom:
             found = detector.tiled(view, zoom * scale)
         elif network.resize["keep_ratio"]:
-            rgb = view.whole(detector.finder.fit(picture) * scale)
+            fit = detector.finder.fit(picture) * scale
+            rgb = view.whole(fit)
             found = moved(network.unscaled([rgb])[0], np.divide(picture.size, rgb.shape[1::-1]))
             if detector.tiled.is_crowded(found):
-                found = detector.tiled(view, detector.finder.fit(picture) * scale)
+                found = detector.tiled(view, fit)
         else:  # Models such as SSD and RT-DETR take only their own size.
             (found,) = detector.at([view], [None])
         rows = torch.from_numpy(found[np.isin(found[:, LABEL], list(predictor.names))]).float()

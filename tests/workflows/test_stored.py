@@ -50,8 +50,8 @@ def test_a_stored_checkpoint_trains_on_to_the_stored_results(example, tmp_path, 
     assert again["stages"]["train"]["iterations"] == [*stored["stages"].values()][-1]["iterations"]
     assert stored["metrics"].keys() <= again["metrics"].keys()
     old, new = (read_weights(run / "model.pth")[0] for run in (example / "run", tmp_path / "again"))
-    # A release may add state of its own, but loses none that was stored.
-    torch.testing.assert_close(old, {key: new[key] for key in old}, rtol=0.05, atol=0.05)
+    new.pop("data_preprocessor.stateful_steps.0.ground_counts", None)  # The examples lack the palette's tally.
+    torch.testing.assert_close(old, new, rtol=0.05, atol=0.05)
 
 
 def test_a_version_1_stage_is_recognised_without_its_fused_optimiser(tmp_path, monkeypatch):
