@@ -11,6 +11,7 @@ from typing import Any
 from mmda.deploy.loading import EXPORTED_WEIGHTS, load_trained
 from mmda.deploy.onnx_network import ONNX
 from mmda.deploy.scale import ObjectScale
+from mmda.deploy.tiled_detection import tile_size
 from mmda.deploy.trained import Trained
 from mmda.destinations import Destinations
 from mmda.detection import TransformersDetector
@@ -62,10 +63,11 @@ def _notes(trained: Trained) -> Iterator[str]:
     """What `Predictor` does to this detector's images, and another program has to be told."""
     for least, most, zoom in ObjectScale.from_facts(trained.facts).zooms:
         if zoom:
+            width, height = tile_size(trained.resize)
             sides = least if least == most else f"{least} to {most}"
             yield (
                 f"The model knows images of {sides} px at {zoom:.3g} times their size. Outside mmda, resize them so, "
-                f"and give it tiles of {min(trained.resize['scale'])} px: a whole image would be resized to one tile."
+                f"and give it tiles of {width} x {height} px: a whole image would be resized to one tile."
             )
     is_hugging_face = isinstance(trained.network, TransformersDetector)  # The other exports apply their own range.
     for kind, ranges in (trained.pixels or {}).get("ranges", {}).items() if is_hugging_face else ():

@@ -31,6 +31,12 @@ class Detector(Protocol):
         """The boxes of images that the network sees as they are."""
 
 
+def tile_size(resize: dict) -> tuple[int, int]:
+    """The width and height of the tiles for a network with this ``Resize`` step."""
+    (width, height), short = resize["scale"], min(resize["scale"])
+    return (short, short) if resize.get("keep_ratio") else (width, height)
+
+
 @dataclass(frozen=True)
 class TiledDetector:
     """Predicts in tiles of at most ``tile`` pixels. An object of up to ``overlap`` pixels is whole in one of them."""
@@ -45,9 +51,9 @@ class TiledDetector:
     @classmethod
     def for_objects(cls, detector: Detector, largest: float | None, batch_size: int) -> Self:
         """With tiles of the training size, since a transformer's features change in a larger image."""
-        (width, height), short = detector.resize["scale"], min(detector.resize["scale"])
+        tile = tile_size(detector.resize)
+        short = min(tile)
         overlap = max(1.1 * largest, 32) if largest else _USUAL_OVERLAP * short
-        tile = (short, short) if detector.resize.get("keep_ratio") else (width, height)
         return cls(
             detector, tile, int(min(overlap, short / 2)), batch_size, has_large_objects=(largest or 0) > short / 2
         )

@@ -97,7 +97,7 @@ def test_mosaics_as_the_target_are_cut_into_tiles_and_scored_whole(learnt, image
     tiles = DATASETS.build(read_config(run.work_dir / "config.py").train_dataloader.dataset)
     assert len(tiles) > 18 and all(90 < min(tiles[i]["inputs"].shape[1:]) <= 128 for i in range(len(tiles)))
     run.export(tmp_path / "out", onnx=False)
-    assert "384 px at 1 times their size" in (note := capsys.readouterr().err) and "tiles of 128 px" in note
+    assert "384 px at 1 times their size" in (note := capsys.readouterr().err) and "tiles of 128 x 128 px" in note
 
 
 def test_the_scale_and_the_public_detector_join_after_the_burn_in(learnt, images, labels, tmp_path, capsys):
