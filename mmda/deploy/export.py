@@ -109,7 +109,9 @@ def _exported_config(trained: Trained) -> dict[str, Any]:
     if trained.task == "count":
         return entries
     # What DetInferencer reads: a stock detector, and a test set whose pipeline starts with mmdet's loader.
-    stock = dict(trained.model_cfg, type=trained.model_cfg["type"].replace("mmda.BatchedFasterRCNN", "FasterRCNN"))
+    stock = dict(trained.model_cfg)
+    if stock["type"] == "mmda.BatchedFasterRCNN" and not trained.network.roi_head.test_cfg.get("vote_iou"):
+        stock["type"] = "FasterRCNN"
     reread = [dict(type="mmda.LoadImage", pixels=trained.pixels)] if trained.pixels else []  # mmdet's keeps 8 bits.
     pipeline = [dict(type="LoadImageFromFile"), *reread, *trained.pipeline[1:]]
     dataset = dict(type="BaseDetDataset", metainfo=dict(classes=trained.classes), pipeline=pipeline)

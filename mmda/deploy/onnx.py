@@ -110,8 +110,10 @@ class _Detector(_Graph):
         torch._check(priors.shape[0] > 0)
         logits, deltas = roi_head.bbox_head(torch.cat(pooled))
         boxes, scores = roi.class_boxes(roi_head.bbox_head, priors[None], logits, deltas, sizes)
-        labels = torch.arange(scores.shape[2]).expand_as(scores)
-        return _suppressed(boxes[0], scores.flatten(), labels.flatten(), roi_head.test_cfg.score_thr, roi_head.test_cfg)
+        cfg, classes = roi_head.test_cfg, scores.shape[2]
+        labels, scores = torch.arange(classes).expand_as(scores).flatten(), scores.flatten(1)
+        found, kept_scores, labels = _suppressed(boxes[0], scores[0], labels, cfg.score_thr, cfg)
+        return roi.voted(found[None], labels[None], boxes, scores, classes, cfg)[0], kept_scores, labels
 
 
 def _suppressed(boxes: Tensor, scores: Tensor, groups: Tensor, floor: float, cfg: Any) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Backbones made of timm's networks."""
+"""Backbones made of timm's networks, and timm's layer norm for their necks."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,9 +7,12 @@ from typing import Any, Self
 import timm
 import torch
 import torch.nn.functional as F
+from timm.layers import LayerNorm2d
 from torch import Tensor, nn
 
 from mmda.registry import MODELS
+
+MODELS.register_module(module=LayerNorm2d)
 
 
 @MODELS.register_module()

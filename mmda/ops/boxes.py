@@ -21,6 +21,13 @@ def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
     return iou(first.unsqueeze(-2), second.unsqueeze(-3))
 
 
+def vote(boxes: Tensor, voters: Tensor, weights: Tensor, least_iou: float) -> Tensor:
+    """Move each of ``(..., 4)`` boxes to the weighted mean of those of its ``(..., R, 4)`` voters that overlap it."""
+    weights = weights * (iou(boxes.unsqueeze(-2), voters) >= least_iou)
+    total = weights.sum(-1, keepdim=True)
+    return ((weights[..., None] * voters).sum(-2) / total.clamp(min=1e-12)).where(total > 0, boxes)
+
+
 def share_inside(boxes: Tensor, regions: Tensor) -> Tensor:
     """``(..., N)``: the largest share of each of ``(..., N, 4)`` boxes that lies in one of ``(..., M, 4)`` regions."""
     boxes, regions = boxes.unsqueeze(-3), regions.unsqueeze(-2)

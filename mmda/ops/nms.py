@@ -13,7 +13,7 @@ _BLOCK = 1024
 
 def take(values: Tensor, indices: Tensor) -> Tensor:
     """``values[b, indices[b, i]]`` for ``(B, N, ...)`` values and ``(B, K)`` indices."""
-    return values[torch.arange(len(values), device=values.device)[:, None], indices]
+    return values[torch.arange(values.shape[0], device=values.device)[:, None], indices]
 
 
 def batch_nms(boxes: Tensor, scores: Tensor, groups: Tensor, threshold: float, limit: int) -> tuple[Tensor, Tensor]:

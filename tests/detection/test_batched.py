@@ -10,6 +10,7 @@ from mmdet.models.task_modules.samplers import RandomSampler
 from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
+from torchvision.ops import box_iou
 
 from mmda.engine.config import overlay, read_config, resolve
 from mmda.ops import matching
@@ -100,6 +101,25 @@ def test_detections(kind, head):
         ]
     assert all(len(found["scores"]) for found in results[0])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("head", [{}, dict(reg_class_agnostic=True)])
+def test_voting_moves_each_box_to_the_mean_of_its_overlapping_classmates(float64, head):
+    def found(**rcnn):
+        torch.manual_seed(0)
+        model = twins("pyramid", roi_head=dict(bbox_head=head), test_cfg=dict(rcnn=dict(rcnn, score_thr=0.25)))[0]
+        with torch.no_grad():
+            return [sample.pred_instances for sample in model.eval()(**batch(model, (0, 0, 0)), mode="predict")]
+
+    moved, candidates = 0, found(nms=dict(iou_threshold=1.0), max_per_img=900)
+    for plain, voted, everything in zip(found(), found(vote_iou=0.6), candidates, strict=True):
+        assert torch.equal(plain.scores, voted.scores) and torch.equal(plain.labels, voted.labels)
+        for box, label, result in zip(plain.bboxes, plain.labels, voted.bboxes, strict=True):
+            voters = everything[(everything.labels == label) & (box_iou(box[None], everything.bboxes)[0] >= 0.6)]
+            expected = voters.scores**2 @ voters.bboxes / (voters.scores**2).sum() if len(voters) else box
+            torch.testing.assert_close(result, expected)
+            moved += len(voters) > 1
+    assert moved > 10
 
 
 @pytest.mark.parametrize(

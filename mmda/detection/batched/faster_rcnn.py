@@ -20,6 +20,7 @@ class BatchedFasterRCNN(FasterRCNN):
     """mmdet's Faster R-CNN, with the same config, weights and results, computed for a whole batch at once.
 
     With parts or settings that the batched code does not cover, it says so and runs mmdet's own.
+    ``test_cfg.rcnn.vote_iou``, which mmdet lacks, adds box voting.
     """
 
     def __init__(self, **kwargs: Any) -> None:
@@ -27,7 +28,8 @@ class BatchedFasterRCNN(FasterRCNN):
         self.uncovered = next(uncovered_parts(self), None)
         self.skips_ignored_boxes = not self.uncovered
         if self.uncovered:
-            print_log(f"Faster R-CNN runs image by image, because of its {self.uncovered}.", "current")
+            how = "image by image" + " and without box voting" * bool(self.test_cfg.rcnn.get("vote_iou"))
+            print_log(f"Faster R-CNN runs {how}, because of its {self.uncovered}.", "current")
 
     @property
     def training_proposals(self) -> Any:

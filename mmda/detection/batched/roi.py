@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mmda.detection.batched.padded import Padded, Samples, box_loss, decoded, draw_samples
 from mmda.detection.heads import ConsistentBBoxHead, class_deltas
-from mmda.ops.boxes import clip
+from mmda.ops.boxes import clip, vote
 from mmda.ops.nms import batch_nms, take
 from mmda.ops.roi_align import pyramid_roi_align
 
@@ -49,7 +49,21 @@ def detections(
     scores = scores.masked_fill(~proposals.valid[..., None] | (scores <= cfg.score_thr), -math.inf).flatten(1)
     labels = (torch.arange(scores.shape[1], device=scores.device) % head.num_classes).expand_as(scores)
     kept, valid = batch_nms(boxes, scores, labels, cfg.nms.iou_threshold, cfg.max_per_img)
-    return Padded(take(boxes, kept), valid, take(labels, kept), take(scores, kept))
+    found, labels = take(boxes, kept), take(labels, kept)
+    return Padded(voted(found, labels, boxes, scores, head.num_classes, cfg), valid, labels, take(scores, kept))
+
+
+def voted(found: Tensor, labels: Tensor, boxes: Tensor, scores: Tensor, classes: int, cfg: Any) -> Tensor:
+    """If ``cfg`` has a ``vote_iou``, each box that NMS kept becomes the mean of its class's boxes that overlap it so.
+
+    The best score seldom has the best corners, and the errors of several proposals cancel. Their weights are the
+    squares of their ``(B, R * C)`` scores.
+    """
+    if not cfg.get("vote_iou"):
+        return found
+    weights = scores.where(scores > cfg.score_thr, 0).square()
+    voters, weights = (take(part.unflatten(1, (-1, classes)).transpose(1, 2), labels) for part in (boxes, weights))
+    return vote(found, voters, weights, cfg.vote_iou)
 
 
 def class_boxes(head: Any, priors: Tensor, logits: Tensor, deltas: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
