@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from simulated_device import DEVICE, simulated_device
 from torch import nn
 
 from mmda.engine.divergence import StepGuard
@@ -70,3 +71,13 @@ def test_a_skipped_step_and_a_resume_leave_no_trace(fused, bad_step):
         step(optimizer, weights, gradients)
         step(reference, undisturbed, gradients)
     torch.testing.assert_close(weights, undisturbed)
+
+
+def test_a_guarded_step_of_a_matrix_does_not_wait_for_the_device():
+    with simulated_device() as counts:
+        weight = nn.Parameter(torch.randn(6, 4, 3, 3).to(DEVICE))
+        StepGuard(optimizer := Muon([weight], **SETTINGS, fused=True))
+        for _ in range(2):
+            counts.waits.clear()
+            step(optimizer, [weight], [weight.detach().sin()])
+        assert optimizer.found_inf is not None and not counts.waits

@@ -163,6 +163,20 @@ def test_the_published_methods_run_on_the_default_network(method, fog, tmp_path)
     assert "pseudo_boxes" in logged_curves(tmp_path / "adapt")
 
 
+def test_the_default_networks_exports_vote_as_its_run_does(fog, tmp_path):
+    data, image = dict(source="clear/train.json", target="foggy/train", data_root=fog), fog / "foggy/test/0000.png"
+    run = mmda.detect(**data, work_dir=tmp_path / "run", smoke=True, cfg_options=THIN_DEFAULT)
+    assert tmp_path / "out/model.onnx" in run.export(tmp_path / "out")  # It has then been checked against the run.
+
+    def best_boxes(**changes):
+        model = init_detector(tmp_path / "out/config.py", str(tmp_path / "out/model.pth"), "none", "cpu", changes)
+        return inference_detector(model, str(image)).pred_instances.bboxes[:10]
+
+    expected = torch.tensor([found.box for found in run.predict(image)[0].detections[:10]])
+    torch.testing.assert_close(best_boxes(), expected, atol=0.1, rtol=0)
+    assert (best_boxes(**{"model.test_cfg.rcnn.vote_iou": None}) - expected).abs().max() > 0.5
+
+
 def test_the_transformers_tokens_are_timms():
     conv = dict(type="ResNet", depth=18, num_stages=3, strides=(1, 2, 2), dilations=(1, 1, 1), out_indices=(2,))
     backbone = FoundationFusion(conv, dict(model_name="vit_small_patch14_dinov2", depth=2, img_size=56), "").double()
