@@ -23,7 +23,7 @@ HARMFUL: dict[str, dict[str, Any]] = dict(
     flood={_THRESHOLD: 0.1, **_IGNORE_NOTHING},
     fast_flood={_THRESHOLD: 0.3, "ema_decay": 0.8, **_IGNORE_NOTHING},
     starved={_THRESHOLD: 0.99, "ema_decay": 0.8, **_IGNORE_NOTHING},
-    high_rate={"optim_wrapper.optimizer.lr": 0.01},
+    high_rate={"optim_wrapper.optimizer.lr": 0.02},
     noisy_labels={"stages.adapt.model.label_noise": 0.9},
 )
 OWN_MODEL = ("source_only", "no_source", "fine_tune", "ten_labels", "ten_suggested", "detr")

@@ -42,7 +42,7 @@ def failing_run(kind: str, data: Path, work_dir: Path) -> Path:
         changes |= {"model.pseudo_threshold": 0.06, "model.uncertain_above": None, "ema_decay": 0.5}
     elif kind == "collapse":
         changes |= {"model.pseudo_threshold": 0.998, "model.uncertain_above": None, "model.objectives.sup": None}
-        changes |= {"optim_wrapper.optimizer.lr": 0.002}
+        changes |= {"optim_wrapper.optimizer.lr": 0.004}
     elif kind == "wrong_scale":
         images = mosaics(images, folder.with_name("mosaics"))
     else:

@@ -20,6 +20,8 @@ _ADAM_STEP_SIZE = 0.2
 class Muon(Optimizer):
     """Muon for matrices and kernels, and AdamW for vectors and for the groups that have ``orthogonal=False``.
 
+    Its arguments are AdamW's, and the first of ``betas`` is the momentum of both.
+
     torch's and timm's always compute in bf16, which is very slow where it is emulated. They also cannot skip a step
     without waiting for the device, as this does with ``fused`` when `StepGuard` sets ``found_inf``.
     """
@@ -27,11 +29,17 @@ class Muon(Optimizer):
     found_inf: Tensor | None = None
 
     def __init__(
-        self, params: ParamsT, lr: float, weight_decay: float = 0.0, momentum: float = 0.9, fused: bool = False
+        self,
+        params: ParamsT,
+        lr: float,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        fused: bool = False,
     ) -> None:
-        super().__init__(
-            params, dict(lr=lr, weight_decay=weight_decay, momentum=momentum, fused=fused, orthogonal=True)
-        )
+        settings = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, fused=fused, orthogonal=True)
+        super().__init__(params, settings)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -50,11 +58,11 @@ class Muon(Optimizer):
     def _orthogonal_step(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
         if not (state := self.state[weight]):
             state["exp_avg"] = torch.zeros_like(weight)
-        average, rate = state["exp_avg"], group["lr"]
+        average, rate, momentum = state["exp_avg"], group["lr"], group["betas"][0]
         if self.found_inf is not None:
             gradient, rate = gradient.where(self.found_inf == 0, average), rate * (1 - self.found_inf)
-        average.lerp_(gradient, 1 - group["momentum"])
-        matrix = gradient.lerp(average, group["momentum"]).flatten(1)
+        average.lerp_(gradient, 1 - momentum)
+        matrix = gradient.lerp(average, momentum).flatten(1)
         dtype = torch.bfloat16 if weight.itemsize < 8 and fastest_precision(weight.device) == "bf16" else weight.dtype
         direction = zeropower_via_newtonschulz(matrix, _NEWTON_SCHULZ_STEPS, [_POLYNOMIAL], dtype=dtype)
         length = _ADAM_STEP_SIZE * max(matrix.shape) ** 0.5
@@ -66,6 +74,6 @@ class Muon(Optimizer):
             self.state[weight].update(step=step, exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
         averages, squares, steps = ([self.state[w][key] for w in weights] for key in ("exp_avg", "exp_avg_sq", "step"))
         gradients: list[Any] = [weight.grad for weight in weights]
-        settings = {key: group[key] for key in ("lr", "weight_decay", "fused")}
-        settings |= dict(beta1=group["momentum"], beta2=0.999, eps=1e-8, amsgrad=False, maximize=False)
+        settings = {key: group[key] for key in ("lr", "eps", "weight_decay", "fused")}
+        settings |= dict(beta1=group["betas"][0], beta2=group["betas"][1], amsgrad=False, maximize=False)
         adamw(weights, gradients, averages, squares, [], steps, found_inf=self.found_inf, **settings)

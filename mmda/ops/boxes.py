@@ -25,7 +25,7 @@ def vote(boxes: Tensor, voters: Tensor, weights: Tensor, least_iou: float) -> Te
     """Move each of ``(..., 4)`` boxes to the weighted mean of those of its ``(..., R, 4)`` voters that overlap it."""
     weights = weights * (iou(boxes.unsqueeze(-2), voters) >= least_iou)
     total = weights.sum(-1, keepdim=True)
-    return ((weights[..., None] * voters).sum(-2) / total.clamp(min=1e-12)).where(total > 0, boxes)
+    return ((weights[..., None] * voters).sum(-2) / total).where(total > 1e-30, boxes)
 
 
 def share_inside(boxes: Tensor, regions: Tensor) -> Tensor:

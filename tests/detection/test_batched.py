@@ -14,6 +14,7 @@ from torchvision.ops import box_iou
 
 from mmda.engine.config import overlay, read_config, resolve
 from mmda.ops import matching
+from mmda.ops.boxes import vote
 from mmda.registry import MODELS
 
 DETECTORS = dict(
@@ -120,6 +121,12 @@ def test_voting_moves_each_box_to_the_mean_of_its_overlapping_classmates(float64
             torch.testing.assert_close(result, expected)
             moved += len(voters) > 1
     assert moved > 10
+
+
+@pytest.mark.parametrize("weight", [0, 1e-40, 1e-14, 1])
+def test_a_lone_box_stays_where_it_is_whatever_its_weight(weight):
+    box = torch.tensor([[100.0, 100, 150, 150]])
+    torch.testing.assert_close(vote(box, box[None], torch.tensor([[float(weight)]]), 0.6), box)
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,17 @@ def test_distilling_from_itself_teaches_a_student_nothing(fog, tmp_path):
     assert gradients[1] < 1e-4 * gradients[0]
 
 
+def test_distillation_weighs_the_proposal_losses_as_the_source_does(fog, tmp_path):
+    model, batch = build("aldi", fog, tmp_path)
+    head, losses = model.student.rpn_head, []
+    for head.loss_cls.loss_weight, head.loss_bbox.loss_weight in ((1, 1), (3, 10)):
+        torch.manual_seed(0)
+        teacher_finds(model, [[9, 9, 40, 40, 0.9, 0]], [])
+        terms = model.objectives["distillation"](Step(model, batch["inputs"], batch["data_samples"]))
+        losses.append(torch.stack([terms[key] for key in ("loss_rpn_cls", "loss_rpn_bbox", "loss_cls")]))
+    assert (losses[1] / losses[0]).tolist() == pytest.approx([3, 10, 1])
+
+
 @pytest.mark.parametrize("pseudo", [False, True])
 def test_consistent_fcos_scores_are_trained_towards_iou(pseudo):
     sizes = dict(in_channels=32, feat_channels=32, strides=[8, 16], regress_ranges=((-1, 14), (14, 999)))

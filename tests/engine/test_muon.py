@@ -45,9 +45,9 @@ def test_a_matrix_moves_by_its_momentum_with_flattened_singular_values(shape):
 @pytest.mark.parametrize("fused", [False, True])
 def test_vectors_and_exempt_groups_follow_adamw(fused):
     ours = [weight_of(7), weight_of(3, 4, 1, 1)]
-    theirs = copy.deepcopy(ours)
-    muon = Muon([dict(params=ours[:1]), dict(params=ours[1:], orthogonal=False)], **SETTINGS, fused=fused)
-    adam = torch.optim.AdamW(theirs, **SETTINGS)
+    theirs, settings = copy.deepcopy(ours), dict(SETTINGS, betas=(0.8, 0.9), eps=0.01, fused=fused)
+    muon = Muon([dict(params=ours[:1]), dict(params=ours[1:], orthogonal=False)], **settings)
+    adam = torch.optim.AdamW(theirs, **settings)
     for _ in range(3):
         gradients = [torch.randn_like(weight) for weight in ours]
         step(muon, ours, gradients)

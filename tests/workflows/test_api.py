@@ -13,6 +13,7 @@ from building import FOG_CCTF, stage_config
 from miniatures import CONFIGS
 from mmdet.apis import inference_detector, init_detector
 from mmengine.config import Config, DictAction
+from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 from runs import THIN_DETECTOR
 
@@ -23,7 +24,7 @@ from mmda.engine.checkpoints import read_weights
 from mmda.engine.config import read_config
 from mmda.engine.stages import StagedRunner
 from mmda.engine.unpickling import plain_loading
-from mmda.registry import DATASETS
+from mmda.registry import DATASETS, MODELS
 from mmda.report.run import logged_curves
 
 THIN = {key: DictAction._parse_iterable(value) for key, value in (entry.split("=") for entry in THIN_DETECTOR)}
@@ -175,6 +176,19 @@ def test_the_default_networks_exports_vote_as_its_run_does(fog, tmp_path):
     expected = torch.tensor([found.box for found in run.predict(image)[0].detections[:10]])
     torch.testing.assert_close(best_boxes(), expected, atol=0.1, rtol=0)
     assert (best_boxes(**{"model.test_cfg.rcnn.vote_iou": None}) - expected).abs().max() > 0.5
+
+
+def test_a_rate_for_a_whole_head_leaves_its_output_layers_to_adamw(fog, tmp_path):
+    rates = {f"optim_wrapper.paramwise_cfg.custom_keys.{head}.lr_mult": 2 for head in ("rpn_head", "roi_head")}
+    mmda.detect(
+        fog / "clear/train.json", fog / "foggy/train", work_dir=tmp_path, smoke=True, cfg_options=THIN_DEFAULT | rates
+    )
+    cfg = read_config(tmp_path / "config.py")
+    network = MODELS.build(cfg.model.detector)
+    groups = build_optim_wrapper(network, cfg.optim_wrapper).optimizer.param_groups
+    exempt = {id(weight) for group in groups if not group["orthogonal"] for weight in group["params"]}
+    layers = {name.split(".")[-2] for name, weight in network.named_parameters() if id(weight) in exempt}
+    assert layers == {"rpn_cls", "rpn_reg", "fc_cls", "fc_reg"}
 
 
 def test_the_transformers_tokens_are_timms():

@@ -49,6 +49,9 @@ def detections(
     scores = scores.masked_fill(~proposals.valid[..., None] | (scores <= cfg.score_thr), -math.inf).flatten(1)
     labels = (torch.arange(scores.shape[1], device=scores.device) % head.num_classes).expand_as(scores)
     kept, valid = batch_nms(boxes, scores, labels, cfg.nms.iou_threshold, cfg.max_per_img)
+    if kept.is_cpu:  # There, counting the boxes costs no wait, and voting on padding would cost time.
+        most = int(valid.sum(1).max())
+        kept, valid = kept[:, :most], valid[:, :most]
     found, labels = take(boxes, kept), take(labels, kept)
     return Padded(voted(found, labels, boxes, scores, head.num_classes, cfg), valid, labels, take(scores, kept))
 
