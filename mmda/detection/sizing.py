@@ -13,8 +13,6 @@ from mmda.ops.histograms import otsu_split
 ZOOM = (0.55, 1.6)
 _BACKBONE_RATE_SHARE = 0.3
 _MUON_RATES = (2e-3, 8e-4)
-_OUTPUT_LAYERS = ("rpn_head.rpn_cls", "rpn_head.rpn_reg", "roi_head.bbox_head.fc_cls", "roi_head.bbox_head.fc_reg")
-"""In full, since mmengine applies only the longest key that matches, and a user may add one for a whole head."""
 _MOST_SHORTFALL = 1.25
 _MOST_CROWD = 330
 """Proposals cost time in every step. Prediction splits an image that has more objects than the network can report."""
@@ -77,7 +75,7 @@ def _short_schedule(images: int, on_gpu: bool, rates: tuple[float, float], with_
     groups: dict[str, Any] = dict(backbone=dict(lr_mult=_BACKBONE_RATE_SHARE))
     if with_muon:
         adapt["optim_wrapper"]["optimizer"]["type"] = "mmda.Muon"
-        groups |= {name: dict(orthogonal=False) for name in _OUTPUT_LAYERS}
+        groups["_use_"] = "output_layers"
     adapt["optim_wrapper"]["paramwise_cfg"] = dict(custom_keys=groups)
     return dict(
         adapt,

@@ -10,6 +10,13 @@ optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=3e-4, weight_decay=0.05, fused=True),
     clip_grad=dict(max_norm=10),
 )
+# What mmda.Muon leaves to AdamW. The names are in full, since mmengine applies only the longest key that matches.
+output_layers = {
+    "rpn_head.rpn_cls": dict(orthogonal=False),
+    "rpn_head.rpn_reg": dict(orthogonal=False),
+    "roi_head.bbox_head.fc_cls": dict(orthogonal=False),
+    "roi_head.bbox_head.fc_reg": dict(orthogonal=False),
+}
 param_scheduler = [dict(type="LinearLR", start_factor=0.1, by_epoch=False, end=30)]
 default_hooks = dict(checkpoint=dict(interval=100))
 stages = dict(
