@@ -45,9 +45,8 @@ class DistillationLoss(nn.Module):
             rpn_targets = rpn.outputs(rpn.levels(teacher.rpn_head, theirs), anchors.chosen)
             roi_targets = roi.outputs(teacher.roi_head, theirs, rois.priors)
         losses = soft_rpn_losses(rpn.outputs(pyramid, anchors.chosen), rpn_targets, anchors.weights, anchors.labels)
-        losses = {
-            key: loss * getattr(student.rpn_head, key.replace("_rpn", "")).loss_weight for key, loss in losses.items()
-        }
+        losses["loss_rpn_cls"] *= student.rpn_head.loss_cls.loss_weight
+        losses["loss_rpn_bbox"] *= student.rpn_head.loss_bbox.loss_weight
         losses |= soft_roi_losses(roi.outputs(student.roi_head, ours, rois.priors), roi_targets, rois.weights)
         return {key: self.weight * value for key, value in losses.items()}
 
