@@ -16,10 +16,10 @@ import numpy as np
 from default_rows import DETR, HARMFUL, ROWS, request
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from true_boxes import true_boxes_per_view
 
 import mmda
 from mmda.api.recipes import TrainingOptions
-from mmda.engine.config import read_config
 from mmda.patching import replaced
 from mmda.report.run import logged_curves
 
@@ -57,17 +57,6 @@ def coco_scores(predictor: Any, labels: Path, only_ap50: bool = False) -> dict[s
     return {name: round(100 * float(score), 1) for name, score in scores.items()}
 
 
-def true_boxes(run: mmda.Run, labels: Path) -> float:
-    """How many objects a training image or crop of the target holds, to compare with its pseudo-boxes."""
-    cfg, truth = read_config(run.work_dir / "config.py"), json.loads(labels.read_text())
-    crop, side = cfg.train_dataloader.dataset.random.get("crop"), max(cfg.train_dataloader.dataset.fixed.resize.scale)
-    sizes = {image["id"]: np.array([image["width"], image["height"]]) for image in truth["images"]}
-    shares = {
-        i: np.minimum(crop["side"] * size.max() / side / size, 1).prod() if crop else 1 for i, size in sizes.items()
-    }
-    return sum(shares[box["image_id"]] for box in truth["annotations"]) / len(sizes)
-
-
 def measure(row: str, pair: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
     source, target = (args.data.absolute() / domain for domain in PAIRS[pair])
     runs, start = args.work_dir.absolute() / f"{pair}_{seed}", time.perf_counter()
@@ -84,7 +73,7 @@ def measure(row: str, pair: str, seed: int, args: argparse.Namespace) -> dict[st
         result["before"] = coco_scores(mmda.Predictor(DETR, classes=["car"]), target / "test.json")
     curves = {name: values for name, (_, values) in logged_curves(runs / row / "adapt").items()}
     if "pseudo_boxes" in curves:
-        boxes = curves["pseudo_boxes"][-1], true_boxes(run, target / "train.json")
+        boxes = curves["pseudo_boxes"][-1], true_boxes_per_view(run.work_dir, target / "train.json")
         result["pseudo_and_true_boxes"] = np.round(boxes, 1).tolist()
     if "selection/chosen_iteration" in curves:
         result["chosen_iteration"] = curves["selection/chosen_iteration"][-1]
