@@ -1,6 +1,7 @@
 """The runs that defaults.py compares, as arguments of `mmda.detect`."""
 
 import json
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,9 @@ HARMFUL: dict[str, dict[str, Any]] = dict(
     noisy_labels={"stages.adapt.model.label_noise": 0.9},
 )
 OWN_MODEL = ("source_only", "no_source", "fine_tune", "ten_labels", "ten_suggested", "detr")
-ROWS = ("default", *ABLATIONS, "no_crops", "resnet", "oracle", *OWN_MODEL, *PUBLISHED, *HARMFUL)
+# The default's model, fine-tuned on ten images with boxes of one class. The second row's file names the others too.
+ONE_CLASS = ("one_class", "others_as_background")
+ROWS = ("default", *ABLATIONS, "no_crops", "resnet", "oracle", *OWN_MODEL, *ONE_CLASS, *PUBLISHED, *HARMFUL)
 _BURN_IN_OF = dict(cmt="adaptive_teacher", aldi="mean_teacher")
 
 
@@ -56,6 +59,10 @@ def request(row: str, source: Path, target: Path, runs: Path, seed: int) -> dict
     if row == "fine_tune":
         labels = _labels_of(_drawn(target, seed), target, runs / f"{row}.json")
         return dict(labels=labels, model=runs / "source_only", method="fine_tune")
+    if row in ONE_CLASS:
+        labels = _labels_of(_drawn(target, seed), target, runs / f"{row}.json")
+        _keep_commonest_class(labels, names_others=row == "others_as_background")
+        return dict(labels=labels, model=runs / "default", method="fine_tune")
     return dict(
         default=both,
         no_crops=dict(alone, cfg_options={"train_dataloader.dataset.random.crop": None}),
@@ -88,3 +95,11 @@ def _labels_of(names: list[str], target: Path, out: Path) -> Path:
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(json.dumps(dict(content, images=images, annotations=boxes)))
     return out
+
+
+def _keep_commonest_class(labels: Path, names_others: bool) -> None:
+    content = json.loads(labels.read_text())
+    kept = statistics.mode(box["category_id"] for box in content["annotations"])
+    boxes = [box for box in content["annotations"] if box["category_id"] == kept]
+    categories = [category for category in content["categories"] if names_others or category["id"] == kept]
+    labels.write_text(json.dumps(dict(content, annotations=boxes, categories=categories)))

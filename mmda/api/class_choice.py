@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from mmda.data.annotations import Annotations
-from mmda.data.checks import first_spellings, match_classes
-from mmda.data.images.listing import some_of
+from mmda.data.checks import first_spellings, match_classes, unnamed_classes
 from mmda.deploy.trained import Trained
 from mmda.errors import InputError
 
@@ -27,15 +26,25 @@ def class_settings(
     if chosen:
         return dict(classes=list(first_spellings(chosen).values()))
     lacking = [name for key, name in own.items() if key not in in_data]
-    if trained and in_data and lacking:
-        # A few corrected images may lack a rare class of the user's own run. A public model's are mostly unwanted.
-        if "cuts" in trained.facts and "source" not in read and not renames and len(lacking) < len(own):
-            names = some_of(lacking, 8)
-            print(f"The labels have no {names}, so their images are taken to show none. If they do, use --classes.")
-        else:
-            print(f"Of the model's {len(own)} classes, only the labelled ones are kept. --classes names others.")
-            known = {key: name for key, name in known.items() if key in in_data}
+    # A few corrected images may lack a rare class of the user's own run. A public model's are mostly unwanted.
+    is_correction = trained and "cuts" in trained.facts and "source" not in read and not renames
+    if in_data and lacking and not (is_correction and len(lacking) < len(own)):
+        print(f"Of the model's {len(own)} classes, only the labelled ones are kept. --classes names others.")
+        known = {key: name for key, name in known.items() if key in in_data}
     return dict(classes=list(known.values()))
+
+
+def learnt_elsewhere(
+    read: Mapping[str, Annotations], classes: Sequence[str] | None, trained: Trained | None, renames: Mapping
+) -> dict[str, list[str]]:
+    """For each labelled dataset, the ``classes`` that it does not name but the model or the source teaches."""
+    learnt, by_role = set(first_spellings(trained.classes if trained else ())), {}
+    for role in ("source", "labels") if classes else ():
+        if role in read:
+            lacking = unnamed_classes(read[role].classes, classes or (), renames)
+            by_role[role] = [name for name in lacking if name.casefold() in learnt]
+            learnt |= {name.casefold() for name in classes or () if name not in lacking}
+    return {role: names for role, names in by_role.items() if names}
 
 
 def labels_lack_a_class(read: Mapping[str, Annotations], classes: Sequence[str] | None, renames: Mapping) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mmda.api.class_choice import class_settings
+from mmda.api.class_choice import class_settings, learnt_elsewhere
 from mmda.api.detection_methods import check_request
 from mmda.api.detection_plan import DetectionPlan
 from mmda.api.frames import with_sampled_frames
@@ -15,6 +15,7 @@ from mmda.api.model_pixels import following_model
 from mmda.api.reading import shared_images
 from mmda.api.recipes import TrainingOptions, run_recipe
 from mmda.api.run import Run
+from mmda.data.images.listing import some_of
 from mmda.deploy.loading import load_trained
 from mmda.deploy.predictor import check_zoom
 from mmda.deploy.trained import Trained
@@ -84,6 +85,9 @@ def detect(
         )
     renames = dict(class_map) | ({"*": None} if classes else {})
     named = class_settings([classes] if isinstance(classes, str) else classes, read, trained, renames)
+    for role, names in learnt_elsewhere(read, named.get("classes"), trained, renames).items():
+        print(f"--{role} does not name {some_of(names, 8)}, so the model's own boxes stand in for those labels.")
+        datasets[role] = dict(datasets[role] or {}, learnt_elsewhere=names)
     settings: dict[str, Any] = dict(datasets=datasets, ap_rule="evaluate", **named)
     if renames:
         settings["labelled"] = dict(class_map=list(renames.items()))

@@ -68,6 +68,8 @@ class Record:
     """A file with the mask of the region that the count covers."""
     in_fractions: bool = False
     """The boxes and points are still in fractions of the image's size."""
+    named_classes: tuple[str, ...] = field(default=(), compare=False)
+    """The classes of the set of labels that this image came with, which may be fewer than a joined dataset's."""
 
     @property
     def objects(self) -> float:

@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from mmda.data.annotations import Annotations, Box, Record
 from mmda.data.images import Header
@@ -158,8 +158,7 @@ def match_classes(
 
     labels = {}
     for name, count in Counter(box.name for record in annotations.records for box in record.boxes).items():
-        key = name.casefold()
-        new_name = renames.get(key, name if key in positions else renames.get("*", name))
+        new_name = _new_name(name, renames, positions)
         if new_name is None:
             annotations.notes.append(f"left out {count} box(es) of class {name!r}, as the class map says")
         elif new_name.casefold() in positions:
@@ -171,3 +170,15 @@ def match_classes(
             )
     annotations.classes = list(classes)
     return labels
+
+
+def unnamed_classes(names: Iterable[str], classes: Sequence[str], class_map: Mapping[str, str | None]) -> list[str]:
+    """Those of ``classes`` that none of ``names`` becomes under ``class_map``."""
+    renames, known = {name.casefold(): new_name for name, new_name in class_map.items()}, first_spellings(classes)
+    named = first_spellings(filter(None, (_new_name(name, renames, known) for name in names)))
+    return [name for name in classes if name.casefold() not in named]
+
+
+def _new_name(name: str, renames: Mapping[str, str | None], known: Container[str]) -> str | None:
+    key = name.casefold()
+    return renames.get(key, name if key in known else renames.get("*", name))

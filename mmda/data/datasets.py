@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from mmengine.logging import MMLogger, print_log
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
-from mmda.data.checks import match_classes
+from mmda.data.checks import match_classes, unnamed_classes
 from mmda.data.images import ImageReader
 from mmda.data.images.header import origin_of
 from mmda.data.sampler import Draw
@@ -86,7 +87,11 @@ class UnlabelledImages(_FormatDataset):
 
 @DATASETS.register_module()
 class BoxedImages(_FormatDataset):
-    """Images with boxes, in any format. ``classes`` fixes the label order; see `match_classes` for ``class_map``."""
+    """Images with boxes, in any format. ``classes`` fixes the label order; see `match_classes` for ``class_map``.
+
+    A set of labels that does not name a class says nothing about it. If another of the paths names that class, or it
+    is among ``learnt_elsewhere``, the set's images list it in ``unlabelled_classes``, for `SupervisedLoss`.
+    """
 
     def __init__(
         self,
@@ -94,9 +99,10 @@ class BoxedImages(_FormatDataset):
         *,
         classes: Sequence[str] | None = None,
         class_map: Mapping[str, str | None] | Sequence[tuple[str, str | None]] | None = None,
+        learnt_elsewhere: Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
-        self.classes = classes
+        self.classes, self.learnt_elsewhere = classes, learnt_elsewhere
         self.class_map = dict(class_map or {})
         super().__init__(path, **kwargs)
 
@@ -104,16 +110,28 @@ class BoxedImages(_FormatDataset):
         annotations.require_labels(boxes=True)
         labels = match_classes(annotations, self.classes, self.class_map)
         self._metainfo["classes"] = tuple(annotations.classes)
+        unlabelled = self._unlabelled_classes(annotations)
         return [
             dict(
                 instances=[
                     dict(bbox=list(box[1:5]), bbox_label=labels[box.name], ignore_flag=int(box.ignore))
                     for box in record.boxes
                     if box.name in labels
-                ]
+                ],
+                **unlabelled.get(record.named_classes, {}),
             )
             for record in annotations.records
         ]
+
+    def _unlabelled_classes(self, annotations: Annotations) -> dict[tuple[str, ...], dict[str, Any]]:
+        """The entry for each set of labels that needs one. A set that names no class shows only background."""
+        classes, sets = annotations.classes, {record.named_classes for record in annotations.records} - {()}
+        unlearnt = set(unnamed_classes(chain(*sets), classes, self.class_map)) - set(self.learnt_elsewhere)
+        entries = {}
+        for names in sets:
+            if lacking := set(unnamed_classes(names, classes, self.class_map)) - unlearnt:
+                entries[names] = dict(unlabelled_classes=sorted(map(classes.index, lacking)))
+        return entries
 
 
 @DATASETS.register_module()

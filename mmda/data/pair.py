@@ -89,6 +89,8 @@ class DomainPair:
         if self.cache and isinstance(stream, TiledImages) and self.cache.wants(first + index):
             for tile in stream.decoded_with(index):  # Otherwise a large image is decoded once for each of its tiles.
                 self.cache.get(first + tile, load)
-        packed = self.random[name](self.cache.get(first + index, load) if self.cache else load(first + index))
-        packed["data_samples"].set_metainfo(dict(labelled=name in self.labelled))
+        loaded = self.cache.get(first + index, load) if self.cache else load(first + index)
+        facts = dict(labelled=name in self.labelled, unlabelled_classes=loaded.get("unlabelled_classes", []))
+        packed = self.random[name](loaded)
+        packed["data_samples"].set_metainfo(facts)
         return packed

@@ -148,10 +148,13 @@ class Step:
         return joined
 
     @torch.no_grad()
-    def _teachers_boxes(self) -> list[InstanceData]:
+    def teacher_predictions(self, view: str) -> list[InstanceData]:
         teacher = self.model.teacher
-        with self._sharing_features(teacher, WEAK):
-            found = [found.pred_instances for found in teacher.predict(self.inputs[WEAK], self.samples[WEAK], False)]
+        with self._sharing_features(teacher, view):
+            return [found.pred_instances for found in teacher.predict(self.inputs[view], self.samples[view], False)]
+
+    def _teachers_boxes(self) -> list[InstanceData]:
+        found = self.teacher_predictions(WEAK)
         scores, labels = (torch.cat([part[key] for part in found]) for key in ("scores", "labels"))
         cuts = (torch.zeros_like(scores) + self.model.threshold(scores, labels)).split(list(map(len, found)))
         return [

@@ -9,7 +9,7 @@ from PIL import Image
 from test_tiles import Blobs, grid, scene
 
 import mmda
-from mmda.api.class_choice import class_settings, labels_lack_a_class
+from mmda.api.class_choice import class_settings, labels_lack_a_class, learnt_elsewhere
 from mmda.api.start import StartingModel
 from mmda.data import formats
 from mmda.data.annotations import Annotations, Box, Record
@@ -48,6 +48,21 @@ def test_labels_neither_reorder_classes_nor_drop_a_runs_own(model, source, label
 )
 def test_labels_lack_only_a_class_that_the_run_has(classes, renames, lacks):
     assert labels_lack_a_class(dict(source=dataset("car van"), labels=dataset("Car")), classes, renames) == lacks
+
+
+@pytest.mark.parametrize(
+    ("model", "source", "labels", "expected"),
+    [
+        ("A b", None, "b new", dict(labels=["a"])),
+        ("a b", "b", "new", dict(source=["a"], labels=["a", "b"])),
+        (None, "a b", "b new", dict(labels=["a"])),
+        (None, "a b", "a b new", {}),
+    ],
+)
+def test_only_a_class_that_has_been_learnt_can_stand_in_for_labels(model, source, labels, expected):
+    read = {role: dataset(names) for role, names in dict(source=source, labels=labels).items() if names}
+    trained = model and SimpleNamespace(classes=model.split())
+    assert learnt_elsewhere(read, ["a", "b", "new"], trained, {}) == expected
 
 
 @pytest.fixture

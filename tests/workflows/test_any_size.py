@@ -130,7 +130,10 @@ def test_a_run_keeps_a_class_that_a_few_labels_lack(learnt, images, labels, tmp_
     file.write_text(json.dumps(few))
     run = mmda.detect(model=learnt, labels=file, method="fine_tune", work_dir=tmp_path / "run", smoke=True)
     assert run.predictor.classes == learnt.predictor.classes and len(run.predictor.classes) > 1
-    assert "their images are taken to show none" in capsys.readouterr().out
+    assert "the model's own boxes stand in for those labels" in capsys.readouterr().out
+    stream = DATASETS.build(read_config(run.work_dir / "config.py").train_dataloader.dataset.labels)
+    (lacking,) = set(run.predictor.classes) - {few["categories"][0]["name"]}
+    assert stream.get_data_info(0)["unlabelled_classes"] == [run.predictor.classes.index(lacking)]
 
 
 def test_small_objects_in_a_large_source_keep_their_size(images, labels, tmp_path):

@@ -48,6 +48,9 @@ def read(
         part.reader = reader
         check(part, orientation)
         apply_score_cut(part, min_score)
+        named = tuple(part.classes)
+        for record in part.records:
+            record.named_classes = named
     whole = _joined(parts)
     with whole.noting_problems(str(whole.origin)):
         whole.reader = reader.fitted(whole.headers)
