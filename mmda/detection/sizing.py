@@ -8,11 +8,15 @@ import torch
 
 from mmda.data.annotations import Record, median_side
 from mmda.data.tiled import tiled_records
+from mmda.engine.config import overlay
 from mmda.ops.histograms import otsu_split
 
 ZOOM = (0.55, 1.6)
 _BACKBONE_RATE_SHARE = 0.3
 _MUON_RATES = (2e-3, 8e-4)
+_WITH_MUON = dict(
+    optim_wrapper=dict(optimizer=dict(type="mmda.Muon"), paramwise_cfg=dict(custom_keys=dict(_use_="output_layers")))
+)
 _MOST_SHORTFALL = 1.25
 _MOST_CROWD = 330
 """Proposals cost time in every step. Prediction splits an image that has more objects than the network can report."""
@@ -49,7 +53,7 @@ def recipe_for(labelled: Sequence[Record], network: str, on_gpu: bool) -> Sizing
         settings["detector"] = dict(train_cfg=dict(rpn_proposal=proposals), test_cfg=test_cfg)
     if network == "resnet":
         return Sizing("detectors/faster-rcnn_r18", settings | _resnet_schedule(len(labelled), on_gpu), zoom)
-    settings |= _short_schedule(len(labelled), on_gpu, _MUON_RATES, with_muon=True)
+    settings |= overlay(_short_schedule(len(labelled), on_gpu, _MUON_RATES), _WITH_MUON)
     return Sizing("detectors/faster-rcnn_r18-dinov2-s", settings | _crop(labelled, side, 512 if on_gpu else 352), zoom)
 
 
@@ -67,16 +71,12 @@ def _resnet_schedule(images: int, on_gpu: bool) -> dict[str, Any]:
     return settings
 
 
-def _short_schedule(images: int, on_gpu: bool, rates: tuple[float, float], with_muon: bool) -> dict[str, Any]:
+def _short_schedule(images: int, on_gpu: bool, rates: tuple[float, float]) -> dict[str, Any]:
     """For features that are good from the start. ``rates`` are those of the burn-in and of adaptation."""
     batch, passes, fewest, most = (8, 15, 1000, 10_000) if on_gpu else (4, 3, 400, 800)
     iterations = int(np.clip(round(passes * images / batch, -2), fewest, most))
     burn_in, adapt = (dict[str, Any](optim_wrapper=dict(optimizer=dict(lr=rate))) for rate in rates)
-    groups: dict[str, Any] = dict(backbone=dict(lr_mult=_BACKBONE_RATE_SHARE))
-    if with_muon:
-        adapt["optim_wrapper"]["optimizer"]["type"] = "mmda.Muon"
-        groups["_use_"] = "output_layers"
-    adapt["optim_wrapper"]["paramwise_cfg"] = dict(custom_keys=groups)
+    adapt["optim_wrapper"]["paramwise_cfg"] = dict(custom_keys=dict(backbone=dict(lr_mult=_BACKBONE_RATE_SHARE)))
     return dict(
         adapt,
         batch_size=batch,
@@ -102,7 +102,7 @@ def tuning_settings(network: Mapping[str, Any], labelled: Sequence[Record], on_g
     is_transformer = "decoder" in detector or "config" in detector
     is_own = "FoundationFusion" in repr(detector["backbone"]) if "backbone" in detector else False
     rate = 3e-5 if is_transformer else _MUON_RATES[1] if is_own else 1e-4
-    settings = _short_schedule(len(labelled), on_gpu, (rate, rate), with_muon=is_own)
+    settings = overlay(_short_schedule(len(labelled), on_gpu, (rate, rate)), _WITH_MUON if is_own else {})
     settings["stages"]["burn_in"]["train_cfg"] = settings["train_cfg"]
     settings["optim_wrapper"]["paramwise_cfg"]["bypass_duplicate"] = True  # Some detectors share a head between layers.
     if is_transformer:

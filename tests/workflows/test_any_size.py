@@ -132,8 +132,8 @@ def test_a_run_keeps_a_class_that_a_few_labels_lack(learnt, images, labels, tmp_
     assert run.predictor.classes == learnt.predictor.classes and len(run.predictor.classes) > 1
     assert "the model's own boxes stand in for those labels" in capsys.readouterr().out
     stream = DATASETS.build(read_config(run.work_dir / "config.py").train_dataloader.dataset.labels)
-    (lacking,) = set(run.predictor.classes) - {few["categories"][0]["name"]}
-    assert stream.get_data_info(0)["unlabelled_classes"] == [run.predictor.classes.index(lacking)]
+    lacking = [index for index, name in enumerate(run.predictor.classes) if name != few["categories"][0]["name"]]
+    assert stream.get_data_info(0)["unlabelled_classes"] == lacking
 
 
 def test_small_objects_in_a_large_source_keep_their_size(images, labels, tmp_path):
