@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 import torchvision
@@ -9,9 +10,12 @@ from miniatures import REPO, write
 from mmcv import ops
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 
+import mmda
 from mmda.compat import has_compiled_ops
+from mmda.compat.allocator import release_freed_memory
 from mmda.compat.ops import StandInOps
 from mmda.compat.packages import installed_stack
+from mmda.deploy import torch_network
 from mmda.engine.layout import channels_last
 
 
@@ -133,3 +137,14 @@ def test_help_imports_no_torch(script):
     assert "usage:" in result.stdout
     assert "--gpus" not in result.stdout  # mim would then pass it on
     assert "torch" not in {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+
+
+def test_memory_is_released_only_once_images_have_come_in_many_sizes(monkeypatch):
+    releases = []
+    monkeypatch.setattr(torch_network, "release_freed_memory", lambda: releases.append(release_freed_memory()))
+    network = mmda.Predictor(REPO / "tests/stored/v2/detect/run").network
+    for width in [64] * 9 + list(range(64, 72)):
+        network.unscaled([np.zeros((64, width, 3), np.uint8)])
+    assert not releases
+    network.unscaled([np.zeros((64, width, 3), np.uint8) for width in (72, 64)])
+    assert len(releases) == 2

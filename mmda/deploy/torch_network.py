@@ -8,6 +8,7 @@ import torch
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 
+from mmda.compat.allocator import release_freed_memory
 from mmda.data.appearance import same_size_groups
 from mmda.data.transforms import without_resizing
 from mmda.deploy.trained import Trained
@@ -18,6 +19,8 @@ from mmda.engine.precision import mixed_precision
 
 _CPU_BATCH_PIXELS = 500_000
 """A larger batch falls out of the cache, and is slower."""
+_FEW_SHAPES = 8
+"""Up to this many input shapes leave little memory unused, and releasing it after each batch would only cost time."""
 
 
 class TorchNetwork:
@@ -27,6 +30,7 @@ class TorchNetwork:
         self.device, self.batch_size = choose_device(device), batch_size
         self.module = channels_last(trained.network).to(self.device)
         self.resize, self.most_boxes = trained.resize, trained.most_boxes
+        self.shapes_seen: set[tuple[int, ...]] = set()
         self.counts_tiles = hasattr(self.module, "tile_outputs")
         # A model such as RT-DETR takes only its own size, so a view that is larger than that is still reduced.
         is_fixed = self.resize and not self.resize["keep_ratio"]
@@ -57,6 +61,9 @@ class TorchNetwork:
         samples: dict[int, Any] = {}
         for members in self._batches(packed):
             samples |= zip(members, self.module.test_step(pseudo_collate([packed[i] for i in members])), strict=True)
+            self.shapes_seen.add((len(members), *packed[members[0]]["inputs"].shape))
+            if len(self.shapes_seen) > _FEW_SHAPES:
+                release_freed_memory()
         return [samples[i] for i in range(len(packed))]
 
     def _batches(self, packed: list[dict]) -> Iterator[list[int]]:
