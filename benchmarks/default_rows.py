@@ -62,7 +62,8 @@ def request(row: str, source: Path, target: Path, runs: Path, seed: int) -> dict
     if row in ONE_CLASS:
         labels = _labels_of(_drawn(target, seed), target, runs / f"{row}.json")
         _keep_commonest_class(labels, names_others=row == "others_as_background")
-        return dict(labels=labels, model=runs / "default", method="fine_tune")
+        classes = [category["name"] for category in json.loads((target / "train.json").read_text())["categories"]]
+        return dict(labels=labels, model=runs / "default", classes=classes, method="fine_tune")
     return dict(
         default=both,
         no_crops=dict(alone, cfg_options={"train_dataloader.dataset.random.crop": None}),
