@@ -37,13 +37,15 @@ def class_settings(
 def learnt_elsewhere(
     read: Mapping[str, Annotations], classes: Sequence[str] | None, trained: Trained | None, renames: Mapping
 ) -> dict[str, list[str]]:
-    """For each labelled dataset, the ``classes`` that it does not name but the model or the source teaches."""
+    """For each labelled dataset, the ``classes`` that one of its sets does not name but the run learns elsewhere."""
+    classes = classes or (_renamed_classes(read["source"], renames) if "source" in read else ())
     learnt, by_role = set(first_spellings(trained.classes if trained else ())), {}
-    for role in ("source", "labels") if classes else ():
-        if role in read:
-            lacking = unnamed_classes(read[role].classes, classes or (), renames)
-            by_role[role] = [name for name in lacking if name.casefold() in learnt]
-            learnt |= {name.casefold() for name in classes or () if name not in lacking}
+    for role in (role for role in ("source", "labels") if role in read):
+        unboxed = unnamed_classes(read[role].classes, classes, renames)
+        learnt |= {name.casefold() for name in classes if name not in unboxed}
+        sets = read[role].label_sets or [read[role].classes]
+        lacking = {name for names in sets for name in unnamed_classes(names, classes, renames)}
+        by_role[role] = [name for name in classes if name in lacking and name.casefold() in learnt]
     return {role: names for role, names in by_role.items() if names}
 
 

@@ -86,7 +86,10 @@ def detect(
     renames = dict(class_map) | ({"*": None} if classes else {})
     named = class_settings([classes] if isinstance(classes, str) else classes, read, trained, renames)
     for role, names in learnt_elsewhere(read, named.get("classes"), trained, renames).items():
-        print(f"--{role} does not name {some_of(names, 8)}, so the model's own boxes stand in for those labels.")
+        print(
+            f"A set of --{role} does not name {some_of(names, 8)}, so the model's own boxes stand in for those labels. "
+            f"If its images show none, add --cfg-options datasets.{role}.is_complete=True."
+        )
         datasets[role] = dict(datasets[role] or {}, learnt_elsewhere=names)
     settings: dict[str, Any] = dict(datasets=datasets, ap_rule="evaluate", **named)
     if renames:

@@ -18,6 +18,8 @@ _WITHOUT_BURN_IN = dict(stages=dict(burn_in=None))
 _LABELS_VIEW = dict(domain="labels", zoom=ZOOM, steps=dict(strong=dict(_use_="strong")))
 _WITH_LABELS = dict(pair=dict(labels=dict(_use_="datasets.labels")), model=dict(views=dict(labels=_LABELS_VIEW)))
 _WITHOUT_TEACHER = dict(model=dict(objectives=None, views=dict(unsup_teacher=None, unsup_student=None)), selection=None)
+WITH_OUTSIDE_LABELS: dict[str, Any] = dict(selection=dict(start_share=0))
+"""What another model has taught is no echo of the teacher's own boxes, so all of it is kept."""
 
 
 def check_request(method: str, network: str | None, **given: object) -> None:
@@ -53,6 +55,7 @@ def method_settings(
     changes: list[dict[str, Any]] = []
     if "model_labelled" in has:
         changes.append(dict(pair=dict(target=dict(_use_="datasets.model_labelled"))))
+        changes += [WITH_OUTSIDE_LABELS] * (method == "recommended" and is_bounded)
     if method == "recommended" and {"source", "labels"} <= has:
         changes.append(dict(stages=dict(tune=_tuning(labels_lack_a_class))))
     elif "labels" in has:

@@ -11,7 +11,7 @@ from typing import Any
 from mmda.api import public_detector
 from mmda.api.class_choice import labels_lack_a_class
 from mmda.api.derived import image_root
-from mmda.api.detection_methods import method_settings
+from mmda.api.detection_methods import WITH_OUTSIDE_LABELS, method_settings
 from mmda.api.public_detector import PublicDetector
 from mmda.api.recipes import TrainingOptions
 from mmda.api.scaling import Scaling
@@ -115,7 +115,9 @@ class DetectionPlan:
                 f"The model is sure of nothing in {root}, so it cannot teach itself. Label a few images, as --labels."
             )
         cuts = dict(min_score=cut, uncertain_above=cut / 2) if is_own else dict(min_score=cut)
-        self.settings["datasets"]["model_labelled"] = self._model_labelled(file, **cuts)
+        self.settings["datasets"]["model_labelled"] = entry = self._model_labelled(file, **cuts)
+        if not is_own and not _is_version_1(self.work_dir):
+            entry["learnt_elsewhere"] = dict(_use_="classes")
 
     def choose_public_detector(self, name: str | os.PathLike | None) -> None:
         if name and str(name).casefold() == "none":
@@ -136,6 +138,9 @@ class DetectionPlan:
         stages = [
             name for name, stage in ({"burn_in": {}, "adapt": {}} | settings["stages"]).items() if stage is not None
         ]
+        if {"source", "labels"} <= self.read.keys():  # By the last stage, the labels teach the classes that they add.
+            taught = dict(datasets=dict(source=dict(learnt_elsewhere=dict(_use_="classes"))))
+            settings = overlay(settings, dict(stages={stages[-1]: taught}))
         for name in stages if self.budget and not self.request.smoke else ():
             share = self.training_share * _TIME_SHARES[name] / sum(_TIME_SHARES[stage] for stage in stages)
             seconds = 60 * share * (self.budget or 0)
@@ -145,8 +150,7 @@ class DetectionPlan:
 
     def after_burn_in(self, burn_in: Stage) -> dict[str, Any]:
         """The later stages' changes that take a trained model: the new domain's scale, and the public detector."""
-        is_version_1 = read_record(self.work_dir / "adapt" / RECORD).get("format_version") == 1
-        if self.start or self.request.smoke or is_version_1 or not self.scaling.new:
+        if self.start or self.request.smoke or _is_version_1(self.work_dir) or not self.scaling.new:
             return {}
         trained = from_plain_config(burn_in.cfg, burn_in.folder / WEIGHTS)
         teacher, changes = Predictor(trained, device=self.device), {}
@@ -167,6 +171,7 @@ class DetectionPlan:
                     pair=dict(target=dict(_use_="datasets.model_labelled")),
                     stages=dict(adapt=dict(model=dict(second_teacher=public.classes_in(file)))),
                 )
+                changes |= WITH_OUTSIDE_LABELS
         return overlay(changes, self._tiling(in_burn_in=False))
 
     def describe(self, work_dir: Path) -> dict[str, Any]:
@@ -196,6 +201,10 @@ class DetectionPlan:
                 )
                 changes = overlay(changes, dict(use, tiled={name: entry}))
         return changes | self.scaling.test_settings()
+
+
+def _is_version_1(work_dir: Path) -> bool:
+    return read_record(work_dir / "adapt" / RECORD).get("format_version") == 1
 
 
 def _network_of_earlier_run(work_dir: Path) -> str:

@@ -120,6 +120,8 @@ class Annotations:
     origin: Path
     classes: list[str] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
+    absent_classes: list[str] = field(default_factory=list, kw_only=True)
+    """Names that the labelling tool offered and that no object has. They need not be classes of objects at all."""
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What was left out or adjusted, for the log."""
@@ -150,6 +152,11 @@ class Annotations:
             self.problems.append(f"{where}: {error} is missing")
         except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
             self.problems.append(f"{where}: {error}")
+
+    @property
+    def label_sets(self) -> set[tuple[str, ...]]:
+        """The ``named_classes`` of each set of labels that names any."""
+        return {record.named_classes for record in self.records} - {()}
 
     def name_classes(self) -> None:
         """Set ``classes`` to the sorted names in the records, for formats that have no list of their own."""

@@ -90,7 +90,8 @@ class BoxedImages(_FormatDataset):
     """Images with boxes, in any format. ``classes`` fixes the label order; see `match_classes` for ``class_map``.
 
     A set of labels that does not name a class says nothing about it. If another of the paths names that class, or it
-    is among ``learnt_elsewhere``, the set's images list it in ``unlabelled_classes``, for `SupervisedLoss`.
+    is among ``learnt_elsewhere``, the set's images list it in ``unlabelled_classes``, for the teacher to supply.
+    With ``is_complete``, they are taken to show none.
     """
 
     def __init__(
@@ -100,9 +101,10 @@ class BoxedImages(_FormatDataset):
         classes: Sequence[str] | None = None,
         class_map: Mapping[str, str | None] | Sequence[tuple[str, str | None]] | None = None,
         learnt_elsewhere: Sequence[str] = (),
+        is_complete: bool = False,
         **kwargs: Any,
     ) -> None:
-        self.classes, self.learnt_elsewhere = classes, learnt_elsewhere
+        self.classes, self.learnt_elsewhere, self.is_complete = classes, learnt_elsewhere, is_complete
         self.class_map = dict(class_map or {})
         super().__init__(path, **kwargs)
 
@@ -110,7 +112,7 @@ class BoxedImages(_FormatDataset):
         annotations.require_labels(boxes=True)
         labels = match_classes(annotations, self.classes, self.class_map)
         self._metainfo["classes"] = tuple(annotations.classes)
-        unlabelled = self._unlabelled_classes(annotations)
+        unlabelled = {} if self.is_complete else self._unlabelled_classes(annotations)
         return [
             dict(
                 instances=[
@@ -125,7 +127,7 @@ class BoxedImages(_FormatDataset):
 
     def _unlabelled_classes(self, annotations: Annotations) -> dict[tuple[str, ...], dict[str, Any]]:
         """The entry for each set of labels that needs one. A set that names no class shows only background."""
-        classes, sets = annotations.classes, {record.named_classes for record in annotations.records} - {()}
+        classes, sets = annotations.classes, annotations.label_sets
         unlearnt = set(unnamed_classes(chain(*sets), classes, self.class_map)) - set(self.learnt_elsewhere)
         entries = {}
         for names in sets:

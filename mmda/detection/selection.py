@@ -36,17 +36,28 @@ class TeacherSelectionHook(Hook):
         checks: How often to score after the start, at even distances.
         tolerance: Scores within this share of the best count as equal to it, and the latest of them wins.
         collapse: Training stops when two scores in a row are below this share of the best.
+        start_share: The delivered weights take this share from the first teacher's, unless that one had under half as
+            many stable boxes. Self-training raises the scores of a recurring false object to those of true ones, which
+            stability cannot show. The mean keeps much of the first teacher's ranking.
     """
 
     priority = "BELOW_NORMAL"  # After the teacher's update.
 
     def __init__(
-        self, images: dict, size: int = 64, checks: int = 10, tolerance: float = 0.02, collapse: float = 0.5
+        self,
+        images: dict,
+        size: int = 64,
+        checks: int = 10,
+        tolerance: float = 0.02,
+        collapse: float = 0.5,
+        start_share: float = 0.0,
     ) -> None:
         if min(size, checks) < 1:
             raise InputError("Choosing a teacher needs an image and a check. To keep the last one, set selection=None.")
+        if not 0 <= start_share <= 1:
+            raise InputError(f"start_share must be between 0 and 1, not {start_share}.")
         self.images, self.size, self.checks = images, size, checks
-        self.tolerance, self.collapse = tolerance, collapse
+        self.tolerance, self.collapse, self.start_share = tolerance, collapse, start_share
         self.state: dict[str, Any] = dict(most=None, masses=None, iteration=None, weights=None, collapsed=0)
 
     def before_train(self, runner: Runner) -> None:
@@ -55,6 +66,8 @@ class TeacherSelectionHook(Hook):
         self.items = [dataset[index] for index in chosen[runner.rank :: runner.world_size]]
         if runner.iter == 0:
             self._judge(runner, 0)
+            if self.start_share:
+                self.state["start"] = {key: self.state[key] for key in ("weights", "stable")}
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         done = runner.iter + 1
@@ -62,7 +75,15 @@ class TeacherSelectionHook(Hook):
             self._judge(runner, done)
 
     def after_train(self, runner: Runner) -> None:
-        model_of(runner).teacher.load_state_dict(self.state["weights"])
+        weights, start = self.state["weights"], self.state.get("start")
+        if start and 2 * start["stable"] >= self.state["stable"]:
+            weights = {
+                key: value.cpu().lerp(start["weights"][key].cpu(), self.start_share)
+                if value.is_floating_point()
+                else value
+                for key, value in weights.items()
+            }
+        model_of(runner).teacher.load_state_dict(weights)
         if self.state["iteration"] != runner.iter:
             runner.logger.warning(f"Kept the teacher of iteration {self.state['iteration']}: later ones scored worse.")
 
@@ -86,7 +107,7 @@ class TeacherSelectionHook(Hook):
             state["masses"] = masses
         if score >= (1 - self.tolerance) * best:
             weights = {key: value.to("cpu", copy=True) for key, value in model.teacher.state_dict().items()}
-            state.update(iteration=iteration, weights=weights)
+            state.update(iteration=iteration, weights=weights, stable=masses[0].sum().item())
         state["collapsed"] = state["collapsed"] + 1 if score < self.collapse * best else 0
 
         scalars = {"selection/stable_boxes": masses[0].sum().item(), "selection/all_boxes": masses[1].sum().item()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -135,7 +135,12 @@ class Step:
             return self._teachers_boxes()
         given = [_as_candidates(sample.gt_instances, score=1, cut=0) for sample in samples]
         if not self.model.second_teacher:
-            return given
+            if not any(sample.get("unlabelled_classes") for sample in samples):
+                return given
+            return [
+                InstanceData.cat([theirs, ours[is_unlabelled(ours, sample)]])
+                for sample, theirs, ours in zip(samples, given, self._teachers_boxes(), strict=True)
+            ]
         joined, known = [], upload(list(self.model.second_teacher), given[0].labels)
         for sample, theirs, ours in zip(samples, given, self._teachers_boxes(), strict=True):
             is_same = pairwise_iou(ours.bboxes.float(), theirs.bboxes) >= 0.5
@@ -150,7 +155,11 @@ class Step:
     @torch.no_grad()
     def teacher_predictions(self, view: str) -> list[InstanceData]:
         teacher = self.model.teacher
-        with self._sharing_features(teacher, view):
+        with ExitStack() as stack:
+            # Under teacher_norm="target", the statistics follow the weak view alone.
+            for module in (module for module in teacher.modules() if module.training) if view != WEAK else ():
+                stack.enter_context(replaced(module, "training", False))
+            stack.enter_context(self._sharing_features(teacher, view))
             return [found.pred_instances for found in teacher.predict(self.inputs[view], self.samples[view], False)]
 
     def _teachers_boxes(self) -> list[InstanceData]:
@@ -178,6 +187,12 @@ class Step:
         classes = torch.arange(self.model.num_classes, device=labels.device)
         by_class = (labels[:, None] == classes).sum(0) / len(self.pseudo_labels.counts)
         return {"pseudo_boxes": by_class.sum(), **{f"pseudo_boxes.{i}": n for i, n in enumerate(by_class)}}
+
+
+def is_unlabelled(found: InstanceData, sample: DetDataSample) -> Tensor:
+    """Which boxes are of the sample's ``unlabelled_classes``, and not on an object that it labels as another."""
+    is_labelled = (pairwise_iou(found.bboxes.float(), sample.gt_instances.bboxes) >= 0.5).any(1)
+    return torch.isin(found.labels, upload(sample.unlabelled_classes, found.labels)) & ~is_labelled
 
 
 def _as_candidates(given: InstanceData, score: float, cut: float) -> InstanceData:

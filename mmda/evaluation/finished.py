@@ -126,7 +126,8 @@ def _record(info: Mapping[str, Any], classes: Sequence[str]) -> Record:
         Box(classes[box["bbox_label"]], *box["bbox"][:4])._replace(ignore=bool(box["ignore_flag"]))
         for box in info.get("instances", ())
     ]
-    return Record(info["img_path"], boxes=boxes, count=info.get("gt_count"))
+    named = tuple(name for label, name in enumerate(classes) if label not in info.get("unlabelled_classes", ()))
+    return Record(info["img_path"], boxes=boxes, count=info.get("gt_count"), named_classes=named)
 
 
 def _dicts(value: Any) -> Iterator[dict]:

@@ -139,8 +139,13 @@ def cuts_from_labels(
 
 
 def _with_labels(run: FinishedRun, labels: Images, used: Sequence[int], cuts: dict[str, float]) -> dict[str, float]:
-    found = list(run.predictor.stream([labels.items[index] for index in used]))
-    return cuts_from_labels(found, [labels.records[index].boxes for index in used], cuts)
+    """A box of a class that its image's labels do not name is neither right nor false."""
+    records, found = [labels.records[i] for i in used], run.predictor.stream([labels.items[i] for i in used])
+    judged = [
+        image._replace(detections=[box for box in image.detections or () if box.name in record.named_classes])
+        for image, record in zip(found, records, strict=True)
+    ]
+    return cuts_from_labels(judged, [record.boxes for record in records], cuts)
 
 
 def _with_own_cuts(found: Sequence[Prediction], classes: Sequence[str]) -> list[Prediction]:

@@ -14,10 +14,17 @@ from mmda.report.run import logged_curves
 
 
 @pytest.mark.parametrize(
-    ("boxes", "kept", "iterations"), [([5, 6, 7, 8, 9], 8, 8), ([9, 8, 7, 7, 7], 0, 8), ([5, 9, 1, 0, 9], 2, 6)]
+    ("boxes", "start_share", "kept", "iterations"),
+    [
+        ([5, 6, 7, 8, 9], 0, [8], 8),
+        ([9, 8, 7, 7, 7], 0, [0], 8),
+        ([5, 9, 1, 0, 9], 0, [2], 6),
+        ([5, 6, 9, 8, 7], 0.5, [0, 4], 8),
+        ([4, 6, 7, 8, 9], 0.5, [8], 8),
+    ],
 )
 def test_the_best_teacher_is_delivered_and_a_collapse_ends_training(
-    boxes, kept, iterations, request, tmp_path, monkeypatch
+    boxes, start_share, kept, iterations, request, tmp_path, monkeypatch
 ):
     counts, teachers = iter(boxes), []
 
@@ -28,8 +35,11 @@ def test_the_best_teacher_is_delivered_and_a_collapse_ends_training(
         yield found, found
 
     monkeypatch.setattr(TeacherSelectionHook, "_detections", detections)
-    train.main(arguments("recommended", request, tmp_path / "run", "stages.burn_in=None"))
-    assert torch.equal(outcome(tmp_path / "run")[0]["teacher.rpn_head.rpn_conv.weight"], teachers[kept // 2])
+    options = "stages.burn_in=None", f"selection.start_share={start_share}"
+    train.main(arguments("recommended", request, tmp_path / "run", *options))
+    expected = torch.stack([teachers[iteration // 2] for iteration in kept]).mean(0)
+    delivered = outcome(tmp_path / "run")[0]["teacher.rpn_head.rpn_conv.weight"]
+    torch.testing.assert_close(delivered, expected, rtol=0, atol=1e-8)
     assert json.loads((tmp_path / "run/results.json").read_text())["stages"]["adapt"]["iterations"] == iterations
     assert not torch.equal(*teachers[:2])
 

@@ -48,7 +48,7 @@ def read(
         part.reader = reader
         check(part, orientation)
         apply_score_cut(part, min_score)
-        named = tuple(part.classes)
+        named = (*part.classes, *part.absent_classes)
         for record in part.records:
             record.named_classes = named
     whole = _joined(parts)

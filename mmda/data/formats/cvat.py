@@ -34,6 +34,8 @@ def read(path: Path) -> Annotations:
     annotations.records += [frames[frame] for frame in sorted(frames)]
     annotations.notes += [f"left out {count} {kind}(s), which outline no object" for kind, count in left_out.items()]
     annotations.name_classes()
+    listed = (class_name(name.text) for name in root.iterfind("meta/*/labels/label/name") if name.text)
+    annotations.absent_classes = [name for name in listed if name not in annotations.classes]
     return annotations
 
 

@@ -7,10 +7,8 @@ from mmdet.structures import DetDataSample, SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from mmda.detection.step import SOURCE, SOURCE_WEAK, Step
+from mmda.detection.step import SOURCE, SOURCE_WEAK, Step, is_unlabelled
 from mmda.errors import InputError
-from mmda.ops.boxes import pairwise_iou
-from mmda.ops.transfer import upload
 from mmda.registry import MODELS
 
 
@@ -47,9 +45,7 @@ class SupervisedLoss(nn.Module):
         return list(map(self._completed, samples, step.teacher_predictions(view)))
 
     def _completed(self, sample: DetDataSample, found: InstanceData) -> DetDataSample:
-        drawn, boxes = sample.gt_instances, found.bboxes.float()
-        is_wanted = torch.isin(found.labels, upload(sample.unlabelled_classes, found.labels))
-        is_wanted &= ~(pairwise_iou(boxes, drawn.bboxes) >= 0.5).any(1)  # A drawn box's class stands.
+        boxes, is_wanted = found.bboxes.float(), is_unlabelled(found, sample)
         is_sure = is_wanted & (found.scores > self.sure_above)
         is_unsure = is_wanted & ~is_sure & (found.scores > self.uncertain_above)
 
@@ -59,6 +55,6 @@ class SupervisedLoss(nn.Module):
 
         return DetDataSample(
             metainfo=sample.metainfo,
-            gt_instances=joined(drawn, is_sure),
+            gt_instances=joined(sample.gt_instances, is_sure),
             ignored_instances=joined(sample.ignored_instances, is_unsure),
         )
