@@ -36,9 +36,10 @@ class TeacherSelectionHook(Hook):
         checks: How often to score after the start, at even distances.
         tolerance: Scores within this share of the best count as equal to it, and the latest of them wins.
         collapse: Training stops when two scores in a row are below this share of the best.
-        start_share: The delivered weights take this share from the first teacher's, unless that one had under half as
-            many stable boxes. Self-training raises the scores of a recurring false object to those of true ones, which
-            stability cannot show. The mean keeps much of the first teacher's ranking.
+        start_share: The delivered weights take this share from the first teacher's. Self-training raises the scores
+            of a recurring false object to those of true ones, which stability cannot show, and the mean keeps much of
+            the first teacher's ranking. It is left out if that one had under half as many stable boxes, or if the
+            mean scores worse than both.
     """
 
     priority = "BELOW_NORMAL"  # After the teacher's update.
@@ -67,7 +68,7 @@ class TeacherSelectionHook(Hook):
         if runner.iter == 0:
             self._judge(runner, 0)
             if self.start_share:
-                self.state["start"] = {key: self.state[key] for key in ("weights", "stable")}
+                self.state["start"] = {key: self.state[key] for key in ("weights", "chosen_masses")}
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         done = runner.iter + 1
@@ -75,15 +76,10 @@ class TeacherSelectionHook(Hook):
             self._judge(runner, done)
 
     def after_train(self, runner: Runner) -> None:
-        weights, start = self.state["weights"], self.state.get("start")
-        if start and 2 * start["stable"] >= self.state["stable"]:
-            weights = {
-                key: value.cpu().lerp(start["weights"][key].cpu(), self.start_share)
-                if value.is_floating_point()
-                else value
-                for key, value in weights.items()
-            }
-        model_of(runner).teacher.load_state_dict(weights)
+        model = model_of(runner)
+        model.teacher.load_state_dict(self.state["weights"])
+        if self.state["iteration"] and "start" in self.state:
+            self._average_with_start(model)
         if self.state["iteration"] != runner.iter:
             runner.logger.warning(f"Kept the teacher of iteration {self.state['iteration']}: later ones scored worse.")
 
@@ -94,12 +90,22 @@ class TeacherSelectionHook(Hook):
         if runner._resume:
             self.state = checkpoint["selection"]
 
+    def _average_with_start(self, model: Any) -> None:
+        start, chosen = self.state["start"], self.state
+        ends = [end["chosen_masses"].cpu() for end in (start, chosen)]
+        if 2 * ends[0][0].sum() < ends[1][0].sum():
+            return
+        for key, value in model.teacher.state_dict().items():
+            if value.is_floating_point():
+                value.lerp_(start["weights"][key].to(value), self.start_share)
+        # Weights that lie far apart may have nothing useful between them.
+        *of_ends, of_mean = (stability_score(masses, chosen["most"].cpu()) for masses in (*ends, self._masses(model)))
+        if of_mean < (1 - self.tolerance) * min(of_ends):
+            model.teacher.load_state_dict(chosen["weights"])
+
     def _judge(self, runner: Runner, iteration: int) -> None:
         model, state = model_of(runner), self.state
-        masses = torch.zeros(2, model.num_classes)
-        for first, second in self._detections(model):
-            masses += box_masses(first, second, model.num_classes)
-        all_reduce(masses)
+        masses = self._masses(model)
         state["most"] = masses[0] if state["most"] is None else torch.maximum(masses[0], state["most"].cpu())
         score = stability_score(masses, state["most"])
         best = -1.0 if state["masses"] is None else stability_score(state["masses"].cpu(), state["most"])
@@ -107,7 +113,7 @@ class TeacherSelectionHook(Hook):
             state["masses"] = masses
         if score >= (1 - self.tolerance) * best:
             weights = {key: value.to("cpu", copy=True) for key, value in model.teacher.state_dict().items()}
-            state.update(iteration=iteration, weights=weights, stable=masses[0].sum().item())
+            state.update(iteration=iteration, weights=weights, chosen_masses=masses)
         state["collapsed"] = state["collapsed"] + 1 if score < self.collapse * best else 0
 
         scalars = {"selection/stable_boxes": masses[0].sum().item(), "selection/all_boxes": masses[1].sum().item()}
@@ -116,6 +122,14 @@ class TeacherSelectionHook(Hook):
         if state["collapsed"] >= 2:
             runner.logger.warning("The teacher has collapsed, so training stops here.")
             runner.train_loop.stop_training = True
+
+    def _masses(self, model: Any) -> torch.Tensor:
+        """The teacher's `box_masses`, summed over all ranks' images."""
+        masses = torch.zeros(2, model.num_classes)
+        for first, second in self._detections(model):
+            masses += box_masses(first, second, model.num_classes)
+        all_reduce(masses)
+        return masses
 
     @torch.no_grad()
     def _detections(self, model: Any) -> Iterator[tuple[Found, Found]]:
