@@ -56,8 +56,9 @@ def cells(tmp_path_factory):
     return root
 
 
-def pytest_collection_finish():
-    """Every stage ends with a full garbage collection, which would otherwise go through the stack's modules again."""
+def pytest_runtest_logstart():
+    """Every stage ends with a full garbage collection, which would otherwise go through all imported modules again."""
+    gc.collect()
     gc.freeze()
 
 

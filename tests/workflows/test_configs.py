@@ -87,7 +87,7 @@ def test_every_benchmark_trains(benchmark, home, tmp_path, monkeypatch):
     "recipe",
     [
         pytest.param("cctf/faster-rcnn_r101_voc2clipart.py", marks=pytest.mark.slow),
-        "cctf/faster-rcnn_r50-fpn_city2foggy.py",
+        pytest.param("cctf/faster-rcnn_r50-fpn_city2foggy.py", marks=pytest.mark.slow),
         "cctf/fcos_r18_pbc2bccd.py",
         "mean_teacher/mean-teacher_fcos_r18_pbc2bccd.py",
         pytest.param("mean_teacher/mean-teacher_deformable-detr_r50_city2foggy.py", marks=pytest.mark.slow),

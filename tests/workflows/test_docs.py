@@ -18,10 +18,18 @@ PAGES = [
     p for p in [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))] if re.search("```(bash|python)", p.read_text())
 ]
 SHORTENED = {"detect", "count", "demo"}
+ONE_BLOCK = ["pretrained=None", "detector.backbone.transformer.depth=1", *FEW_ROIS]
+NARROW_HEAD = ["detector.roi_head.bbox_head.fc_out_channels=32", *FEW_ROIS]
 
 
-def run_command(words, weights):
+def with_options(arguments, options):
+    return [*arguments, *([] if "--cfg-options" in arguments else ["--cfg-options"]), *options]
+
+
+def run_command(words, weights, has_full_network):
     match words:
+        case ["python", "-m", "mmda", "detect", *rest] if not has_full_network and "--model" not in rest:
+            main.main(["detect", *with_options(rest, ONE_BLOCK), "--smoke"])
         case ["python", "-m", "mmda", "gap", *rest]:
             main.main(["gap", *rest, "--pretrained", weights])
         case ["python", "-m", "mmda", "suggest", *rest] if "--model" in rest:
@@ -36,7 +44,7 @@ def run_command(words, weights):
             main.main([name, *rest, *(["--smoke"] if name in SHORTENED else [])])
         case ["mim", "train", "mmda", *rest] | ["PYTHONPATH=.", "mim", "train", "mmda", *rest]:
             if "vgg16" in rest[0]:  # test_installs runs this detector as it is.
-                rest += FEW_ROIS if "--cfg-options" in rest else ["--cfg-options", *FEW_ROIS]
+                rest = with_options(rest, NARROW_HEAD)
             train.main([*rest, "--smoke"])
         case ["mim", "test", "mmda", config, "--checkpoint", *rest]:
             test.main([config, *rest, "--smoke"])
@@ -61,7 +69,7 @@ def test_page(page, tmp_path, monkeypatch, cityscapes):
         if language == "bash":
             for line in code.replace("\\\n", "").splitlines():
                 if words := shlex.split(line, comments=True):
-                    run_command(words, "r18.pth")
+                    run_command(words, "r18.pth", has_full_network=page.name == "README.md")
         elif name := re.match(r"# (\w+\.py)\n", code):
             (tmp_path / name[1]).write_text(code)
         else:
