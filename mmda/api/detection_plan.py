@@ -67,6 +67,7 @@ class DetectionPlan:
         self.start: StartingModel | None = None
         self.public: str | None = None
         self.bases: list[str] = []
+        self.class_map = dict(settings.get("labelled", {}).get("class_map", ()))
 
     def start_afresh(self, network: str | None) -> None:
         assert self.labelled
@@ -131,8 +132,7 @@ class DetectionPlan:
 
     def recipe(self) -> tuple[list[str], dict[str, Any]]:
         """The base configs and the settings, as far as they are known before training."""
-        renames = dict(self.settings.get("labelled", {}).get("class_map", ()))
-        lack_a_class = labels_lack_a_class(self.read, self.settings.get("classes"), renames)
+        lack_a_class = labels_lack_a_class(self.read, self.settings.get("classes"), self.class_map)
         base, changes = method_settings(self.method, self.settings["datasets"], self.network != "resnet", lack_a_class)
         self.settings = settings = overlay(self.settings, changes)
         stages = [
@@ -158,7 +158,11 @@ class DetectionPlan:
         zooms = Zooms([*self.scaling.new_zooms, *self.scaling.source_zooms])
         most = public_detector.GPU_FIELDS if self.request.on_gpu else public_detector.CPU_FIELDS
         fields = most * min((self.budget or math.inf) / _USUAL_MINUTES, 1)
-        public = PublicDetector(self.public, trained.classes, self.device, zooms, fields) if self.public else None
+        public = (
+            PublicDetector(self.public, trained.classes, self.device, zooms, fields, self.class_map)
+            if self.public
+            else None
+        )
         if public and public.may_help and self.labelled:
             teacher.facts, data = ObjectScale(zooms).as_facts(), (self.read[self.labelled], self.read["target"])
             if file := public.labels(*data, teacher, burn_in.fingerprint, self.work_dir):

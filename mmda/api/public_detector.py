@@ -2,8 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from mmdet.datasets import CocoDataset
 
 from mmda.api.derived import affordable, derived_file, image_root, relative_names
 from mmda.data.annotations import Annotations, Box
+from mmda.data.checks import match_classes, unnamed_classes
 from mmda.data.tiles import Zooms
 from mmda.deploy.found import overlaps
 from mmda.deploy.loading import load_trained
@@ -64,6 +65,8 @@ class PublicDetector:
     """Those of the target, and then of the source."""
     fields: float
     """How many ordinary images it may label."""
+    class_map: Mapping[str, str | None] = field(default_factory=dict)
+    """That of the source's labels."""
 
     @property
     def may_help(self) -> bool:
@@ -143,11 +146,21 @@ class PublicDetector:
             doubted := {name for found in on_target for name, score, _ in found.detections or () if score >= CUT}
             - trusted
         ):
-            checked = affordable(public.items(source), self.zooms, _CHECKED_IMAGES)
-            on_source = [_renamed(found, renames) for found in public.stream(checked)]
-            boxes = {record.path: record.boxes for record in source.records}
-            trusted |= doubted & self._agreeing(on_source, [boxes[found.path] for found in on_source])
+            trusted |= doubted & self._agreeing_with_labels(public, renames, source)
         return {name: own for name, own in renames.items() if own in trusted}
+
+    def _agreeing_with_labels(self, public: Predictor, renames: dict[str, str], source: Annotations) -> set[str]:
+        """An image says nothing about a class that its set of labels does not name."""
+        labels = match_classes(Annotations(source.origin, records=source.records), self.classes, self.class_map)
+        records, predictions, truth = {record.path: record for record in source.records}, [], []
+        for found in public.stream(affordable(public.items(source), self.zooms, _CHECKED_IMAGES)):
+            record = records[found.path]
+            unnamed = unnamed_classes(record.named_classes or self.classes, self.classes, self.class_map)
+            predictions.append(_renamed(found, {name: own for name, own in renames.items() if own not in unnamed}))
+            truth.append(
+                [box._replace(name=self.classes[labels[box.name]]) for box in record.boxes if box.name in labels]
+            )
+        return self._agreeing(predictions, truth)
 
     def _agreeing(self, predictions: Sequence[Prediction], others: Sequence[Sequence[Box]]) -> set[str]:
         """The classes with enough sure boxes, of which enough have one of ``others`` of that name in their place."""
@@ -156,7 +169,7 @@ class PublicDetector:
             matched: list[bool] = []
             for found, boxes in zip(predictions, others, strict=True):
                 ours = [(*d.box, 1, 0) for d in found.detections or () if d.name == name and d.score >= CUT]
-                theirs = [(*box[1:5], 1, 0) for box in boxes if box.name.casefold() == name.casefold()]
+                theirs = [(*box[1:5], 1, 0) for box in boxes if box.name == name]
                 ious, _ = overlaps(np.reshape(ours, (-1, 6)), np.reshape(theirs, (-1, 6)))
                 matched += [bool((row >= 0.5).any()) for row in ious]
             if sum(matched) >= max(_FEWEST_BOXES, _LEAST_AGREEMENT * len(matched)):

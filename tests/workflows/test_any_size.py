@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -19,6 +20,7 @@ from mmda.cli.main import main
 from mmda.data import formats
 from mmda.data.images import tiff
 from mmda.data.tiles import Zooms
+from mmda.deploy.prediction import Prediction
 from mmda.engine.config import read_config
 from mmda.registry import DATASETS
 
@@ -121,6 +123,27 @@ def test_a_second_teacher_leaves_the_first_its_images_and_tiles(learnt, images, 
     target = dict(type="mmda.ModelLabelledImages", path=str(tmp_path / "images"), predictions=str(file))
     tiling = dict(type="mmda.TiledImages", zooms=zooms, resize=dict(scale=(72, 72), keep_ratio=True))
     assert len(DATASETS.build(dict(tiling, dataset=dict(target, is_partial=True)))) == 8 * 4
+
+
+def test_a_second_teacher_is_judged_by_the_sources_labels_as_the_run_reads_them(learnt, labels, tmp_path):
+    """The first teacher finds nothing. One set of labels has other names, and the other names none of the classes."""
+    content, classes = json.loads(labels.read_text()), learnt.predictor.classes
+    sets = [tmp_path / f"{number}.json" for number in range(2)]
+    for file, part, prefix in zip(
+        sets, (content["images"][:2], content["images"][2:]), ("old ", "other "), strict=True
+    ):
+        images = [dict(image, file_name=str(labels.parent / image["file_name"])) for image in part]
+        boxes = [box for box in content["annotations"] if box["image_id"] in {image["id"] for image in part}]
+        categories = [dict(entry, name=prefix + entry["name"]) for entry in content["categories"]]
+        file.write_text(json.dumps(dict(images=images, annotations=boxes, categories=categories)))
+    teacher = SimpleNamespace(
+        items=learnt.predictor.items,
+        stream=lambda items: [Prediction(item["img_path"], item["size"], []) for item in items],
+    )
+    class_map = {f"old {name}": name for name in classes} | {"*": None}
+    public = PublicDetector(str(learnt.work_dir), classes, "cpu", Zooms([[128, 128, 1]]), 6, class_map)
+    assert public.labels(formats.read(sets), formats.read(labels), teacher, "named", tmp_path)
+    assert not public.labels(formats.read(sets[1]), formats.read(labels), teacher, "unnamed", tmp_path)
 
 
 def test_a_run_keeps_a_class_that_a_few_labels_lack(learnt, images, labels, tmp_path, capsys):
