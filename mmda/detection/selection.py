@@ -38,8 +38,8 @@ class TeacherSelectionHook(Hook):
         collapse: Training stops when two scores in a row are below this share of the best.
         start_share: The delivered weights take this share from the first teacher's. Self-training raises the scores
             of a recurring false object to those of true ones, which stability cannot show, and the mean keeps much of
-            the first teacher's ranking. It is left out if that one had under half as many stable boxes, or if the
-            mean scores worse than both.
+            the first teacher's ranking. It is left out if that one had under half as many stable boxes, if the mean
+            scores worse than both, or if the mean loses over half of a class's stable boxes.
     """
 
     priority = "BELOW_NORMAL"  # After the teacher's update.
@@ -78,8 +78,9 @@ class TeacherSelectionHook(Hook):
     def after_train(self, runner: Runner) -> None:
         model = model_of(runner)
         model.teacher.load_state_dict(self.state["weights"])
-        if self.state["iteration"] and "start" in self.state:
-            self._average_with_start(model)
+        if self.state["iteration"] and "start" in self.state and self._averaged_with_start(model):
+            runner.visualizer.add_scalars({"selection/start_share": self.start_share}, step=runner.iter)
+            runner.logger.info(f"The delivered weights take a share of {self.start_share} from the first teacher's.")
         if self.state["iteration"] != runner.iter:
             runner.logger.warning(f"Kept the teacher of iteration {self.state['iteration']}: later ones scored worse.")
 
@@ -90,18 +91,28 @@ class TeacherSelectionHook(Hook):
         if runner._resume:
             self.state = checkpoint["selection"]
 
-    def _average_with_start(self, model: Any) -> None:
-        start, chosen = self.state["start"], self.state
-        ends = [end["chosen_masses"].cpu() for end in (start, chosen)]
-        if 2 * ends[0][0].sum() < ends[1][0].sum():
-            return
-        for key, value in model.teacher.state_dict().items():
-            if value.is_floating_point():
-                value.lerp_(start["weights"][key].to(value), self.start_share)
+    def _averaged_with_start(self, model: Any) -> bool:
+        """Replace the chosen teacher by its mean with the first, and return whether that mean has stayed."""
+        start, state = self.state["start"], self.state
+        first, chosen = start["chosen_masses"].cpu(), state["chosen_masses"].cpu()
+        if 2 * first[0].sum() < chosen[0].sum():
+            return False
+        model.teacher.load_state_dict(
+            {
+                key: value.cpu().lerp(start["weights"][key].cpu(), self.start_share)
+                if value.is_floating_point()
+                else value
+                for key, value in state["weights"].items()
+            }
+        )
         # Weights that lie far apart may have nothing useful between them.
-        *of_ends, of_mean = (stability_score(masses, chosen["most"].cpu()) for masses in (*ends, self._masses(model)))
-        if of_mean < (1 - self.tolerance) * min(of_ends):
-            model.teacher.load_state_dict(chosen["weights"])
+        mean = self._masses(model)
+        *of_ends, of_mean = (stability_score(masses, state["most"].cpu()) for masses in (first, chosen, mean))
+        loses_a_class = ((2 * mean[0] < chosen[0]) & (chosen[0] >= 1)).any()
+        if loses_a_class or of_mean < (1 - self.tolerance) * min(of_ends):
+            model.teacher.load_state_dict(state["weights"])
+            return False
+        return True
 
     def _judge(self, runner: Runner, iteration: int) -> None:
         model, state = model_of(runner), self.state

@@ -34,4 +34,6 @@ class TeacherEMAHook(Hook):
 
 
 def _float_state(network: nn.Module) -> list[torch.Tensor]:
-    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+    """Each tensor once. The state lists one that layers share, as in RTMDet's head, under each of its names."""
+    tensors = dict.fromkeys(network.state_dict(keep_vars=True).values())
+    return [tensor.detach() for tensor in tensors if tensor.is_floating_point()]

@@ -71,6 +71,10 @@ def teacher_section(histories: Mapping[str, Series]) -> list[Section]:
             if kept
             else "No adapted teacher did as well as the first, so the model from before adapting was kept."
         )
+        if "selection/start_share" in history:
+            outcome += (
+                " Its weights were then averaged with the first teacher's, to temper any mistakes that it has learnt."
+            )
         text = (
             "At each check, the teacher saw the same target images twice, once mirrored and shrunk. A good one finds "
             f"many boxes, and finds them again. Boxes are weighted by their squared scores. {outcome}"

@@ -161,6 +161,16 @@ def test_whose_statistics_the_teacher_uses(fog, teacher_norm, moves):
     assert not any(module.training for module in model.eval().modules())
 
 
+def test_ema_moves_a_shared_layer_once():
+    teacher, student = (torch.nn.Sequential(*[torch.nn.Linear(1, 1).double()] * 3) for _ in range(2))
+    expected = 0.9 * teacher[0].weight + 0.1 * student[0].weight
+    wrapper, hook = OptimWrapper(torch.optim.SGD(student.parameters(), lr=0)), TeacherEMAHook(0.9)
+    runner = SimpleNamespace(model=torch.nn.ModuleDict(dict(teacher=teacher, student=student)), optim_wrapper=wrapper)
+    hook.before_train(runner)
+    hook.after_train_iter(runner, 0)
+    torch.testing.assert_close(teacher[0].weight, expected)
+
+
 def test_ema_averages_parameters_and_buffers_once_per_update(fog):
     model, _ = build(fog)
     for tensor in model.student.state_dict().values():

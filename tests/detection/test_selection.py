@@ -1,6 +1,7 @@
 """Choosing a teacher without target labels."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -44,6 +45,29 @@ def test_the_best_teacher_is_delivered_and_a_collapse_ends_training(
     torch.testing.assert_close(delivered, expected, rtol=0, atol=1e-8)
     assert json.loads((tmp_path / "run/results.json").read_text())["stages"]["adapt"]["iterations"] == iterations
     assert not torch.equal(*teachers[:2])
+    assert ("were then averaged" in (tmp_path / "run/report.html").read_text()) == (len(kept) == 2)
+
+
+@pytest.mark.parametrize(
+    ("stable_of_mean", "expected"), [([100, 15], 0.75), ([100, 5], 1)], ids=["kept", "loses a class"]
+)
+def test_the_mean_is_judged_by_class_and_takes_a_shared_layer_once(stable_of_mean, expected, monkeypatch):
+    layer, judged = torch.nn.Linear(1, 1, bias=False), []
+    model = SimpleNamespace(teacher=torch.nn.Sequential(layer, layer, layer))
+
+    def teacher(weight, stable):
+        weights = {key: torch.full((1, 1), weight) for key in model.teacher.state_dict()}
+        return dict(weights=weights, chosen_masses=torch.tensor([stable, stable], dtype=torch.float32))
+
+    def masses(_):
+        judged.append(layer.weight.item())
+        return teacher(0.0, stable_of_mean)["chosen_masses"]
+
+    hook = TeacherSelectionHook({}, start_share=0.25)
+    hook.state = dict(teacher(1.0, [100, 20]), start=teacher(0.0, [100, 0]), most=torch.tensor([100.0, 20]))
+    monkeypatch.setattr(hook, "_masses", masses)
+    assert hook._averaged_with_start(model) == (expected != 1)
+    assert judged == [0.75] and layer.weight.item() == expected
 
 
 def test_a_detector_that_follows_the_image_is_stable(request, tmp_path, monkeypatch):
