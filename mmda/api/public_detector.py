@@ -146,17 +146,22 @@ class PublicDetector:
             doubted := {name for found in on_target for name, score, _ in found.detections or () if score >= CUT}
             - trusted
         ):
-            trusted |= doubted & self._agreeing_with_labels(public, renames, source)
+            in_doubt = {name: own for name, own in renames.items() if own in doubted}
+            trusted |= self._agreeing_with_labels(public, in_doubt, source)
         return {name: own for name, own in renames.items() if own in trusted}
 
     def _agreeing_with_labels(self, public: Predictor, renames: dict[str, str], source: Annotations) -> set[str]:
         """An image says nothing about a class that its set of labels does not name."""
         labels = match_classes(Annotations(source.origin, records=source.records), self.classes, self.class_map)
         records, predictions, truth = {record.path: record for record in source.records}, [], []
-        for found in public.stream(affordable(public.items(source), self.zooms, _CHECKED_IMAGES)):
+        named: dict[tuple[str, ...], dict[str, str]] = {(): renames}
+        for names in source.label_sets:
+            unnamed = unnamed_classes(names, self.classes, self.class_map)
+            named[names] = {name: own for name, own in renames.items() if own not in unnamed}
+        items = [item for item in public.items(source) if named[records[item["img_path"]].named_classes]]
+        for found in public.stream(affordable(items, self.zooms, _CHECKED_IMAGES)) if items else ():
             record = records[found.path]
-            unnamed = unnamed_classes(record.named_classes or self.classes, self.classes, self.class_map)
-            predictions.append(_renamed(found, {name: own for name, own in renames.items() if own not in unnamed}))
+            predictions.append(_renamed(found, named[record.named_classes]))
             truth.append(
                 [box._replace(name=self.classes[labels[box.name]]) for box in record.boxes if box.name in labels]
             )
