@@ -1,10 +1,9 @@
+import itertools
 import shutil
 
 import miniatures
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from miniatures import save_image
 from PIL import Image
 from scipy.io import savemat
@@ -29,19 +28,30 @@ def read_table(folder, text):
     ], annotations.problems
 
 
-@given(
-    separator=st.sampled_from([",", ";", "\t", ", "]),
-    newline=st.sampled_from(["\n", "\r\n", "\n\n", "\r"]),
-    start=st.sampled_from(["", "\ufeff", "Counts, made in May\n", "Plate 7;;\n,,\n"]),
-    header=st.sampled_from([None, ("image", "count"), ("IMAGE", "Count "), ("File name", "counts")]),
-    twelve=st.sampled_from(["12", "12.0", '"12"', "1.2e1"]),
-    slash=st.sampled_from("/\\"),
-    swapped=st.booleans(),
-)
-def test_tables_as_people_save_them(tmp_path_factory, separator, newline, start, header, twelve, slash, swapped):
+def test_tables_as_people_save_them(tmp_path):
+    choices = dict(
+        separator=[",", ";", "\t", ", "],
+        newline=["\n", "\r\n", "\n\n", "\r"],
+        start=["", "\ufeff", "Counts, made in May\n", "Plate 7;;\n,,\n", "Counts; May\n"],
+        header=[None, ("image", "count"), ("IMAGE", "Count "), ("File name", "counts")],
+        twelve=["12", "12.0", '"12"', "1.2e1"],
+        slash="/\\",
+        swapped=[False, True],
+    )
+    texts = [saved_table(*choice) for choice in itertools.product(*choices.values())]
+    expected = [("día 1/a b.JPG", 12), ("细胞.png", 0)], []
+    assert [text for text in texts if read_table(tmp_path, text) != expected] == []
+
+
+def test_a_title_of_two_lines_is_skipped_above_a_header_and_named_without_one(tmp_path):
+    title = "Counts, May\nScope, left\n"
+    assert read_table(tmp_path, f"{title}image,count\na.jpg,3\n") == ([("a.jpg", 3)], [])
+    assert "line 2: the count" in read_table(tmp_path, f"{title}a.jpg,3\n")[1][0]
+
+
+def saved_table(separator, newline, start, header, twelve, slash, swapped):
     rows = [*([header] if header else []), (f"día 1{slash}a b.JPG", twelve), ("细胞.png", "0")]
-    text = start + newline.join(separator.join(row[::-1] if swapped else row) for row in rows) + newline
-    assert read_table(tmp_path_factory.getbasetemp(), text) == ([("día 1/a b.JPG", 12), ("细胞.png", 0)], [])
+    return start + newline.join(separator.join(row[::-1] if swapped else row) for row in rows) + newline
 
 
 def test_other_columns_are_ignored_and_labels_may_be_real(tmp_path):

@@ -61,6 +61,8 @@ def find_table(rows: list[Row], chosen: Mapping[str, str], where: str) -> Table 
             continue  # A title that mentions an image.
         if any(map(_is_image_name, cells)):
             break
+        if _is_above_a_header(rows[position + 1 : _ROWS_SAMPLED]):
+            continue  # A title that has a separator in it, such as "Counts, May".
         if len(cells) > 1 and (table := _Header(cells, rows[position + 1 :], chosen, f"{where}, line {line}").table()):
             return table
     return _without_header(rows)
@@ -73,6 +75,17 @@ def image_name(cell: str) -> str:
 
 def _is_image_name(cell: str) -> bool:
     return image_name(cell).lower().endswith(IMAGE_SUFFIXES)
+
+
+def _is_above_a_header(below: list[Row]) -> bool:
+    """True if a full row with a known header for images comes before any row of data."""
+    for _, cells in below:
+        if any(_is_image_name(cell) or is_number(cell) for cell in cells):
+            return False
+        names_images = any(re.fullmatch(pattern, _words(cell)) for cell in cells for pattern in _HEADERS["image"])
+        if names_images and sum(map(bool, cells)) > 1:
+            return True
+    return False
 
 
 def _words(header: str) -> str:
