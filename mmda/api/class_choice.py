@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from mmda.data.annotations import Annotations
-from mmda.data.checks import first_spellings, match_classes, unnamed_classes
+from mmda.data.class_names import ClassMatcher, box_counts, first_spellings, renamed_classes
 from mmda.deploy.trained import Trained
 from mmda.errors import InputError
 
@@ -39,12 +39,15 @@ def learnt_elsewhere(
 ) -> dict[str, list[str]]:
     """For each labelled dataset, the ``classes`` that one of its sets does not name but the run learns elsewhere."""
     classes = classes or (_renamed_classes(read["source"], renames) if "source" in read else ())
-    learnt, by_role = set(first_spellings(trained.classes if trained else ())), {}
+    matcher, learnt, by_role = (
+        ClassMatcher(classes, renames),
+        set(first_spellings(trained.classes if trained else ())),
+        {},
+    )
     for role in (role for role in ("source", "labels") if role in read):
-        unboxed = unnamed_classes(read[role].classes, classes, renames)
-        learnt |= {name.casefold() for name in classes if name not in unboxed}
+        learnt |= {name.casefold() for name in matcher.matches(read[role].classes).values()}
         sets = read[role].label_sets or [read[role].classes]
-        lacking = {name for names in sets for name in unnamed_classes(names, classes, renames)}
+        lacking = {name for names in sets for name in matcher.unnamed(names)}
         by_role[role] = [name for name in classes if name in lacking and name.casefold() in learnt]
     return {role: names for role, names in by_role.items() if names}
 
@@ -53,15 +56,11 @@ def labels_lack_a_class(read: Mapping[str, Annotations], classes: Sequence[str] 
     """True if the source has boxes of one of the run's ``classes``, and the few labels have none."""
     if not {"source", "labels"} <= read.keys():
         return False
-    source, labels = (
-        set(match_classes(Annotations(data.origin, records=data.records), classes, renames).values())
-        for data in (read["source"], read["labels"])
-    )
+    matcher = ClassMatcher(classes or _renamed_classes(read["source"], renames), renames)
+    source, labels = (set(matcher.matches(box_counts(read[role])).values()) for role in ("source", "labels"))
     return bool(source - labels)
 
 
 def _renamed_classes(dataset: Annotations, renames: Mapping) -> list[str]:
     dataset.require_labels(boxes=True)
-    names = Annotations(dataset.origin, list(dataset.classes))
-    match_classes(names, None, renames)
-    return names.classes
+    return renamed_classes(dataset.classes, renames)

@@ -11,7 +11,7 @@ from mmdet.datasets import CocoDataset
 
 from mmda.api.derived import affordable, derived_file, image_root, relative_names
 from mmda.data.annotations import Annotations, Box
-from mmda.data.checks import match_classes, unnamed_classes
+from mmda.data.class_names import ClassMatcher
 from mmda.data.tiles import Zooms
 from mmda.deploy.found import overlaps
 from mmda.deploy.loading import load_trained
@@ -152,19 +152,17 @@ class PublicDetector:
 
     def _agreeing_with_labels(self, public: Predictor, renames: dict[str, str], source: Annotations) -> set[str]:
         """An image says nothing about a class that its set of labels does not name."""
-        labels = match_classes(Annotations(source.origin, records=source.records), self.classes, self.class_map)
+        matcher = ClassMatcher(self.classes, self.class_map)
+        own_names = matcher.matches(source.classes)
         records, predictions, truth = {record.path: record for record in source.records}, [], []
         named: dict[tuple[str, ...], dict[str, str]] = {(): renames}
         for names in source.label_sets:
-            unnamed = unnamed_classes(names, self.classes, self.class_map)
-            named[names] = {name: own for name, own in renames.items() if own not in unnamed}
+            named[names] = {name: own for name, own in renames.items() if own not in matcher.unnamed(names)}
         items = [item for item in public.items(source) if named[records[item["img_path"]].named_classes]]
         for found in public.stream(affordable(items, self.zooms, _CHECKED_IMAGES)) if items else ():
             record = records[found.path]
             predictions.append(_renamed(found, named[record.named_classes]))
-            truth.append(
-                [box._replace(name=self.classes[labels[box.name]]) for box in record.boxes if box.name in labels]
-            )
+            truth.append([box._replace(name=own_names[box.name]) for box in record.boxes if box.name in own_names])
         return self._agreeing(predictions, truth)
 
     def _agreeing(self, predictions: Sequence[Prediction], others: Sequence[Sequence[Box]]) -> set[str]:

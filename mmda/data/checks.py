@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 from mmda.data.annotations import Annotations, Box, Record
 from mmda.data.images import Header
@@ -133,52 +133,3 @@ def check_columns_taken(columns: Mapping[str, str] | None, datasets: Iterable[An
     for role, headers in (columns or {}).items():
         if missing := [name for name in str(headers).split(",") if name.strip().casefold() not in taken]:
             raise InputError(f"--columns names {missing[0]!r} as {role}, but no table has or needs that column.")
-
-
-def first_spellings(names: Iterable[str]) -> dict[str, str]:
-    """Each name as it first occurs, by its case-folded form."""
-    spellings: dict[str, str] = {}
-    for name in names:
-        spellings.setdefault(name.casefold(), name)
-    return spellings
-
-
-def match_classes(
-    annotations: Annotations, classes: Sequence[str] | None, class_map: Mapping[str, str | None]
-) -> dict[str, int]:
-    """Set the dataset's classes and return the label of each name in its files. Names match in any letter case.
-
-    ``class_map`` renames a class, or leaves it out with ``None``; the key ``"*"`` covers all names that match nothing.
-    """
-    renames = {name.casefold(): new_name for name, new_name in class_map.items()}
-    if classes is None:
-        renamed = (renames.get(name.casefold(), name) for name in annotations.classes)
-        classes = list(first_spellings(filter(None, renamed)).values())
-    positions = {name.casefold(): label for label, name in enumerate(classes)}
-
-    labels = {}
-    for name, count in Counter(box.name for record in annotations.records for box in record.boxes).items():
-        new_name = _new_name(name, renames, positions)
-        if new_name is None:
-            annotations.notes.append(f"left out {count} box(es) of class {name!r}, as the class map says")
-        elif new_name.casefold() in positions:
-            labels[name] = positions[new_name.casefold()]
-        else:
-            annotations.problems.append(
-                f"{count} box(es) have the class {new_name!r}, which is not among {list(classes)}. "
-                "Rename it or leave it out with --class-map NAME=NEW or NAME= (class_map in a config)."
-            )
-    annotations.classes = list(classes)
-    return labels
-
-
-def unnamed_classes(names: Iterable[str], classes: Sequence[str], class_map: Mapping[str, str | None]) -> list[str]:
-    """Those of ``classes`` that none of ``names`` becomes under ``class_map``."""
-    renames, known = {name.casefold(): new_name for name, new_name in class_map.items()}, first_spellings(classes)
-    named = first_spellings(filter(None, (_new_name(name, renames, known) for name in names)))
-    return [name for name in classes if name.casefold() not in named]
-
-
-def _new_name(name: str, renames: Mapping[str, str | None], known: Container[str]) -> str | None:
-    key = name.casefold()
-    return renames.get(key, name if key in known else renames.get("*", name))

@@ -12,7 +12,7 @@ from mmengine.logging import MMLogger, print_log
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
-from mmda.data.checks import match_classes, unnamed_classes
+from mmda.data.class_names import ClassMatcher, box_counts, renamed_classes
 from mmda.data.images import ImageReader
 from mmda.data.images.header import origin_of
 from mmda.data.sampler import Draw
@@ -87,7 +87,7 @@ class UnlabelledImages(_FormatDataset):
 
 @DATASETS.register_module()
 class BoxedImages(_FormatDataset):
-    """Images with boxes, in any format. ``classes`` fixes the label order; see `match_classes` for ``class_map``.
+    """Images with boxes, in any format. ``classes`` fixes the label order; see `ClassMatcher` for ``class_map``.
 
     A set of labels that does not name a class says nothing about it. If another of the paths names that class, or it
     is among ``learnt_elsewhere``, the set's images list it in ``unlabelled_classes``, for the teacher to supply.
@@ -110,9 +110,12 @@ class BoxedImages(_FormatDataset):
 
     def labels(self, annotations: Annotations) -> list[dict]:
         annotations.require_labels(boxes=True)
-        labels = match_classes(annotations, self.classes, self.class_map)
-        self._metainfo["classes"] = tuple(annotations.classes)
-        unlabelled = {} if self.is_complete else self._unlabelled_classes(annotations)
+        classes = renamed_classes(annotations.classes, self.class_map) if self.classes is None else self.classes
+        matcher = ClassMatcher(classes, self.class_map)
+        matcher.note_unmatched(annotations)
+        labels = {name: classes.index(own) for name, own in matcher.matches(box_counts(annotations)).items()}
+        self._metainfo["classes"] = tuple(classes)
+        unlabelled = {} if self.is_complete else self._unlabelled_classes(annotations.label_sets, matcher)
         return [
             dict(
                 instances=[
@@ -125,14 +128,13 @@ class BoxedImages(_FormatDataset):
             for record in annotations.records
         ]
 
-    def _unlabelled_classes(self, annotations: Annotations) -> dict[tuple[str, ...], dict[str, Any]]:
+    def _unlabelled_classes(self, sets: set[tuple[str, ...]], matcher: ClassMatcher) -> dict[tuple[str, ...], dict]:
         """The entry for each set of labels that needs one. A set that names no class shows only background."""
-        classes, sets = annotations.classes, annotations.label_sets
-        unlearnt = set(unnamed_classes(chain(*sets), classes, self.class_map)) - set(self.learnt_elsewhere)
+        unlearnt = set(matcher.unnamed(chain(*sets))) - set(self.learnt_elsewhere)
         entries = {}
         for names in sets:
-            if lacking := set(unnamed_classes(names, classes, self.class_map)) - unlearnt:
-                entries[names] = dict(unlabelled_classes=sorted(map(classes.index, lacking)))
+            if lacking := set(matcher.unnamed(names)) - unlearnt:
+                entries[names] = dict(unlabelled_classes=sorted(map(matcher.classes.index, lacking)))
         return entries
 
 

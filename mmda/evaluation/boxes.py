@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmda.data.annotations import Annotations, Box, Record
-from mmda.data.checks import match_classes
+from mmda.data.annotations import Annotations, Box
+from mmda.data.class_names import ClassMatcher, box_counts
 from mmda.data.matching import IOU_THRESHOLDS, Outcome, Ranking, most_scored
 from mmda.deploy.prediction import Prediction
 from mmda.errors import InputError
@@ -31,23 +31,24 @@ class Truth:
     ) -> "Truth":
         """Names match in any letter case. ``class_map`` renames a class of the labels, or leaves it out."""
         classes, class_map = list(dict.fromkeys(classes)), dict(class_map or {})
-        # A box of each declared class, so that one which no image has is matched too.
-        declared = [Box(name, 0, 0, 0, 0) for name in labels.classes]
-        names = Annotations(labels.origin, records=[Record("", boxes=declared)])
-        known = {name: classes[label] for name, label in match_classes(names, classes, class_map | {"*": None}).items()}
-        names.raise_problems()
+        matcher = ClassMatcher(classes, class_map | {"*": None})
+        known = matcher.matches(labels.classes)
+        for name in labels.classes:
+            if name not in known and (new_name := matcher.new_name(name)):
+                raise InputError(
+                    f"--class-map calls {name} {new_name!r}, which is not among the model's {', '.join(classes)}."
+                )
         if not known:
             raise InputError(
                 f"{labels.origin} has the classes {', '.join(labels.classes)}, and the model {', '.join(classes)}. "
                 "Say which are the same with --class-map NAME=NEW."
             )
         boxes = [[b._replace(name=known[b.name]) for b in record.boxes if b.name in known] for record in labels.records]
-        others = Counter(box.name for record in labels.records for box in record.boxes if box.name not in known)
         meant = {name.casefold() for name in class_map}
         notes = [
             f"The model has no class {name}, so the {count} box(es) of it in the labels are not scored."
-            for name, count in others.items()
-            if not meant & {name.casefold(), "*"}
+            for name, count in box_counts(labels).items()
+            if name not in known and not meant & {name.casefold(), "*"}
         ]
         return cls(boxes, [name for name in classes if name in known.values()], notes)
 
