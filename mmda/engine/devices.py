@@ -98,7 +98,7 @@ def _fault(device: torch.device) -> str | None:
 
 
 def release_memory() -> None:
-    """Free the Runners that are no longer used, with their models, workers and cache files.
+    """Free the Runners that are no longer used, with their models and cache files.
 
     A Runner is full of reference cycles, so it would otherwise last until Python's next full collection.
     """

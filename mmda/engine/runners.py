@@ -18,6 +18,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner, set_random_seed
 from tqdm import tqdm
 
+from mmda.compat.loaders import stop_workers
 from mmda.engine.checkpoints import load_weights, read_weights
 from mmda.errors import InputError
 
@@ -98,8 +99,9 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
     return runner
 
 
-def close_log(runner: Runner) -> None:
-    """Close a Runner's log file. Its logger stays the current one, and would go on writing into a finished stage."""
+def close_runner(runner: Runner) -> None:
+    """End its workers and close its log file. Its logger stays the current one, and would go on writing there."""
+    stop_workers(runner)
     for handler in [handler for handler in runner.logger.handlers if isinstance(handler, logging.FileHandler)]:
         runner.logger.removeHandler(handler)
         handler.close()

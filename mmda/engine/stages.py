@@ -24,7 +24,7 @@ from mmda.engine.distributed import join_group
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
 from mmda.engine.precision import without_tf32
 from mmda.engine.resume import Stopwatch, checkpoints_in, preemptible
-from mmda.engine.runners import build_runner, close_log, dataset_meta, model_of
+from mmda.engine.runners import build_runner, close_runner, dataset_meta, model_of
 from mmda.engine.training import training_runner, without_start
 from mmda.engine.trial import choose_micro_batches
 from mmda.engine.unpickling import plain_loading
@@ -95,7 +95,7 @@ class StagedRunner:
             if not self._is_done(stage, record := self._record_so_far(stage)):
                 self._remove_smoke_files(stage, record)
                 with self._claiming_smoke_files(stage.folder):
-                    close_log(self._trained(stage)[1])
+                    close_runner(self._trained(stage)[1])
         self.just_trained.add(stage.fingerprint)
 
     def clear_the_way(self) -> None:
@@ -144,7 +144,7 @@ class StagedRunner:
             if check:
                 check(runner)
             metrics = runner.test()
-        close_log(runner)
+        close_runner(runner)
         return metrics
 
     @contextmanager
@@ -217,7 +217,7 @@ class StagedRunner:
             with self._claiming_smoke_files(stage.folder):
                 record, runner = self._trained(stage)
                 metrics = runner.test_loop.run() if tested else {}
-                close_log(runner)
+                close_runner(runner)
         record |= dict(fingerprint=stage.fingerprint, test_fingerprint=stage.test_fingerprint, metrics=metrics)
         _save_record(record, stage)
         return record

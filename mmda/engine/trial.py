@@ -14,7 +14,7 @@ from mmda.compat.launchers import as_single_process
 from mmda.engine.checkpoints import save_weights
 from mmda.engine.devices import release_memory
 from mmda.engine.plan import Stage
-from mmda.engine.runners import close_log, model_of
+from mmda.engine.runners import close_runner, model_of
 from mmda.engine.training import training_runner
 from mmda.errors import InputError, is_out_of_memory
 
@@ -114,5 +114,5 @@ def _run_steps(stage: Stage, parts: int, weights: str | Path | None, result: Pat
     except _TrialOver:
         pass
     finally:
-        close_log(runner)
+        close_runner(runner)
     save_weights(model_of(runner), {}, result)

@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import weakref
+from multiprocessing.process import BaseProcess
 from types import SimpleNamespace
 
 import pytest
@@ -120,6 +121,8 @@ def test_a_finished_stage_keeps_no_model_worker_or_cache(request, tmp_path, monk
         return runner
 
     monkeypatch.setattr(stages, "training_runner", watched)
+    killed, terminate = [], BaseProcess.terminate
+    monkeypatch.setattr(BaseProcess, "terminate", lambda worker: (killed.append(worker.name), terminate(worker)))
     options = ["stages.burn_in.train_cfg.max_iters=1", "train_cfg.max_iters=1", "num_workers=1", "datasets.test=None"]
     gc.disable()
     try:
@@ -127,6 +130,7 @@ def test_a_finished_stage_keeps_no_model_worker_or_cache(request, tmp_path, monk
     finally:
         gc.enable()
     assert remains[2] == [None, None] and set(remains[3]) <= set(remains[1])
+    assert not killed, "torch kills a worker only after it has waited five seconds for it"
 
 
 def test_ranks_on_gpus_vote_on_stopping_every_tenth_step_and_then_keep_to_it(monkeypatch):
