@@ -5,7 +5,8 @@ import logging
 import os
 import sys
 import time
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +100,13 @@ def build_runner(plain: dict[str, Any], folder: Path, name: str, quiet: bool = F
     return runner
 
 
-def close_runner(runner: Runner) -> None:
-    """End its workers and close its log file. Its logger stays the current one, and would go on writing there."""
-    stop_workers(runner)
-    for handler in [handler for handler in runner.logger.handlers if isinstance(handler, logging.FileHandler)]:
-        runner.logger.removeHandler(handler)
-        handler.close()
+@contextmanager
+def closing_runner(runner: Runner) -> Iterator[Runner]:
+    """Afterwards, end its workers and close its log file, into which its logger would otherwise go on writing."""
+    try:
+        yield runner
+    finally:
+        stop_workers(runner)
+        for handler in [handler for handler in runner.logger.handlers if isinstance(handler, logging.FileHandler)]:
+            runner.logger.removeHandler(handler)
+            handler.close()

@@ -24,7 +24,7 @@ from mmda.engine.distributed import join_group
 from mmda.engine.plan import Stage, explained_missing_data, plain_config, plan_stages
 from mmda.engine.precision import without_tf32
 from mmda.engine.resume import Stopwatch, checkpoints_in, preemptible
-from mmda.engine.runners import build_runner, close_runner, dataset_meta, model_of
+from mmda.engine.runners import build_runner, closing_runner, dataset_meta, model_of
 from mmda.engine.training import training_runner, without_start
 from mmda.engine.trial import choose_micro_batches
 from mmda.engine.unpickling import plain_loading
@@ -95,7 +95,7 @@ class StagedRunner:
             if not self._is_done(stage, record := self._record_so_far(stage)):
                 self._remove_smoke_files(stage, record)
                 with self._claiming_smoke_files(stage.folder):
-                    close_runner(self._trained(stage)[1])
+                    self._train(stage, then_test=False)
         self.just_trained.add(stage.fingerprint)
 
     def clear_the_way(self) -> None:
@@ -139,13 +139,11 @@ class StagedRunner:
             plain = plain_config(top, meta)
             if not plain.get("test_dataloader"):
                 raise InputError("The config has no test set.")
-            runner = build_runner(without_start(plain), self.work_dir, "test", self.quiet)
-            load_weights(model_of(runner), state, self.cfg.load_from)
-            if check:
-                check(runner)
-            metrics = runner.test()
-        close_runner(runner)
-        return metrics
+            with closing_runner(build_runner(without_start(plain), self.work_dir, "test", self.quiet)) as runner:
+                load_weights(model_of(runner), state, self.cfg.load_from)
+                if check:
+                    check(runner)
+                return runner.test()
 
     @contextmanager
     def _on_device(self, cfg: dict[str, Any]) -> Iterator[None]:
@@ -215,9 +213,7 @@ class StagedRunner:
         else:
             self._remove_smoke_files(stage, record)
             with self._claiming_smoke_files(stage.folder):
-                record, runner = self._trained(stage)
-                metrics = runner.test_loop.run() if tested else {}
-                close_runner(runner)
+                record, metrics = self._train(stage, then_test=tested)
         record |= dict(fingerprint=stage.fingerprint, test_fingerprint=stage.test_fingerprint, metrics=metrics)
         _save_record(record, stage)
         return record
@@ -244,8 +240,8 @@ class StagedRunner:
         cfg.device = str(self.device)
         return StagedRunner(cfg, self.quiet).test()
 
-    def _trained(self, stage: Stage) -> tuple[dict[str, Any], Runner]:
-        """Train a stage, and save its weights and record before any scoring, so that a fault there loses nothing."""
+    def _train(self, stage: Stage, then_test: bool) -> tuple[dict[str, Any], dict[str, float]]:
+        """Return a stage's record and metrics. All is saved before any scoring, so that a fault there loses nothing."""
         record: dict[str, Any] = dict(fingerprint=stage.fingerprint, smoke=self.smoke, done=False)
         pieces = dict(micro_batches=self.micro_batches[stage.name]) if self.micro_batches[stage.name] != 1 else {}
         record |= pieces
@@ -253,17 +249,19 @@ class StagedRunner:
         stopwatch = Stopwatch()
         runner = training_runner(stage.cfg | pieces, stage.folder, stage.name, self._start_of(stage), self.quiet)
         runner.register_hook(stopwatch)
-        with preemptible(runner, stage.name):
-            runner.train()
-            if is_main_process():
-                model = model_of(runner)
-                meta = dict(task=getattr(model, "task", None), pixels=stage.cfg.get("pixels", {}), smoke=self.smoke)
-                save_weights(
-                    model, dict(meta, dataset_meta=dataset_meta(runner), seed=runner.seed), stage.folder / WEIGHTS
-                )
-            record |= dict(done=True, iterations=runner.iter, seconds=round(stopwatch.seconds, 1))
-            _save_record(record, stage)
-        return record, runner
+        with closing_runner(runner):
+            with preemptible(runner, stage.name):
+                runner.train()
+                self._save_result(stage, runner)
+                record |= dict(done=True, iterations=runner.iter, seconds=round(stopwatch.seconds, 1))
+                _save_record(record, stage)
+            return record, runner.test_loop.run() if then_test else {}
+
+    def _save_result(self, stage: Stage, runner: Runner) -> None:
+        if is_main_process():
+            model = model_of(runner)
+            meta = dict(task=getattr(model, "task", None), pixels=stage.cfg.get("pixels", {}), smoke=self.smoke)
+            save_weights(model, dict(meta, dataset_meta=dataset_meta(runner), seed=runner.seed), stage.folder / WEIGHTS)
 
 
 def _shared_record(stage: Stage, with_version: bool = False) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from mmda.compat.launchers import as_single_process
 from mmda.engine.checkpoints import save_weights
 from mmda.engine.devices import release_memory
 from mmda.engine.plan import Stage
-from mmda.engine.runners import close_runner, model_of
+from mmda.engine.runners import closing_runner, model_of
 from mmda.engine.training import training_runner
 from mmda.errors import InputError, is_out_of_memory
 
@@ -109,10 +110,6 @@ def _run_steps(stage: Stage, parts: int, weights: str | Path | None, result: Pat
     )
     runner = training_runner(cfg, result.with_suffix(""), "trial", weights)
     runner.register_hook(_EndTrial())
-    try:
+    with closing_runner(runner), suppress(_TrialOver):
         runner.train()
-    except _TrialOver:
-        pass
-    finally:
-        close_runner(runner)
     save_weights(model_of(runner), {}, result)
