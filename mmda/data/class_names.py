@@ -28,7 +28,7 @@ class ClassMatcher:
     """
 
     def __init__(self, classes: Sequence[str], class_map: ClassMap) -> None:
-        self.classes, self._spellings = list(classes), first_spellings(classes)
+        self.classes, self._spellings = list(classes), {name.casefold(): name for name in classes}
         self._renames = {name.casefold(): new_name for name, new_name in class_map.items()}
 
     def new_name(self, name: str) -> str | None:
@@ -43,8 +43,8 @@ class ClassMatcher:
 
     def unnamed(self, names: Iterable[str]) -> list[str]:
         """The classes that none of ``names`` means."""
-        named = set(self.matches(names).values())
-        return [name for name in self.classes if name not in named]
+        named = first_spellings(self.matches(names).values())
+        return [name for name in self.classes if name.casefold() not in named]
 
     def note_unmatched(self, annotations: Annotations) -> None:
         """Add a note for each name whose boxes are left out, and a problem for each that has no class."""

@@ -34,7 +34,7 @@ class Truth:
         matcher = ClassMatcher(classes, class_map | {"*": None})
         known = matcher.matches(labels.classes)
         for name in labels.classes:
-            if name not in known and (new_name := matcher.new_name(name)):
+            if name not in known and (new_name := matcher.new_name(name)) is not None:
                 raise InputError(
                     f"--class-map calls {name} {new_name!r}, which is not among the model's {', '.join(classes)}."
                 )

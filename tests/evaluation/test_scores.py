@@ -128,8 +128,9 @@ def test_classes_are_matched_by_name_and_the_rest_explained():
     assert "no class tree" in result.notes[0] and "do not mention owl" in result.notes[1]
     with pytest.raises(InputError, match="--class-map"):
         Truth.of(labels, ["fish"])
-    with pytest.raises(InputError, match="calls puppy 'wolf', which is not among"):
-        Truth.of(labels, CLASSES, dict(puppy="wolf"))
+    for name in ("wolf", ""):
+        with pytest.raises(InputError, match=f"calls puppy '{name}', which is not among"):
+            Truth.of(labels, CLASSES, dict(puppy=name))
 
 
 def test_counts_have_the_usual_errors_and_intervals_that_follow_the_standard_error():
