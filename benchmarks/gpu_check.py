@@ -317,7 +317,7 @@ def run_rounds(setting: Setting, seconds: float) -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rehearse", action="store_true", help="run at a tiny size on the CPU")
-    parser.add_argument("--seconds", type=float, default=470, help="when to give up (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=900, help="when to give up (default: %(default)s)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder in which to keep the runs and logs")
     args = parser.parse_args()
     if args.rehearse == torch.cuda.is_available():

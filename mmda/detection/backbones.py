@@ -107,7 +107,7 @@ def _bicubic(grid: Tensor, rows: int, columns: int) -> Tensor:
     """Resample an ``(H, W, D)`` grid by two matrix products. onnxruntime's bicubic resizing is far slower."""
     with torch.autocast(grid.device.type, enabled=False):
         down, across = (
-            F.interpolate(torch.eye(old).to(grid)[None, None], (new, old), mode="bicubic")[0, 0]
+            F.interpolate(torch.eye(old, device=grid.device).to(grid)[None, None], (new, old), mode="bicubic")[0, 0]
             for old, new in zip(grid.shape[:2], (rows, columns), strict=True)
         )
         return across @ (down @ grid.flatten(1)).unflatten(1, grid.shape[1:])
