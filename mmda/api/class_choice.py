@@ -39,11 +39,8 @@ def learnt_elsewhere(
 ) -> dict[str, list[str]]:
     """For each labelled dataset, the ``classes`` that one of its sets does not name but the run learns elsewhere."""
     classes = classes or (_renamed_classes(read["source"], renames) if "source" in read else ())
-    matcher, learnt, by_role = (
-        ClassMatcher(classes, renames),
-        set(first_spellings(trained.classes if trained else ())),
-        {},
-    )
+    matcher = ClassMatcher(classes, renames)
+    learnt, by_role = set(first_spellings(trained.classes if trained else ())), {}
     for role in (role for role in ("source", "labels") if role in read):
         learnt |= {name.casefold() for name in matcher.matches(read[role].classes).values()}
         sets = read[role].label_sets or [read[role].classes]

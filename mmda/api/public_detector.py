@@ -157,7 +157,8 @@ class PublicDetector:
         records, predictions, truth = {record.path: record for record in source.records}, [], []
         named: dict[tuple[str, ...], dict[str, str]] = {(): renames}
         for names in source.label_sets:
-            named[names] = {name: own for name, own in renames.items() if own not in matcher.unnamed(names)}
+            unnamed = matcher.unnamed(names)
+            named[names] = {name: own for name, own in renames.items() if own not in unnamed}
         items = [item for item in public.items(source) if named[records[item["img_path"]].named_classes]]
         for found in public.stream(affordable(items, self.zooms, _CHECKED_IMAGES)) if items else ():
             record = records[found.path]
