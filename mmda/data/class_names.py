@@ -46,9 +46,10 @@ class ClassMatcher:
         named = first_spellings(self.matches(names).values())
         return [name for name in self.classes if name.casefold() not in named]
 
-    def note_unmatched(self, annotations: Annotations) -> None:
-        """Add a note for each name whose boxes are left out, and a problem for each that has no class."""
-        for name, count in box_counts(annotations).items():
+    def checked_matches(self, annotations: Annotations) -> dict[str, str]:
+        """`matches` for the boxes' names. A name that is left out becomes a note, and an unknown one a problem."""
+        counts = box_counts(annotations)
+        for name, count in counts.items():
             if (new_name := self.new_name(name)) is None:
                 annotations.notes.append(f"left out {count} box(es) of class {name!r}, as the class map says")
             elif new_name.casefold() not in self._spellings:
@@ -56,6 +57,7 @@ class ClassMatcher:
                     f"{count} box(es) have the class {new_name!r}, which is not among {self.classes}. "
                     "Rename it or leave it out with --class-map NAME=NEW or NAME= (class_map in a config)."
                 )
+        return self.matches(counts)
 
 
 def box_counts(annotations: Annotations) -> Counter[str]:

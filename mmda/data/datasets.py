@@ -12,7 +12,7 @@ from mmengine.logging import MMLogger, print_log
 
 from mmda.data import formats
 from mmda.data.annotations import Annotations
-from mmda.data.class_names import ClassMatcher, box_counts, renamed_classes
+from mmda.data.class_names import ClassMatcher, renamed_classes
 from mmda.data.images import ImageReader
 from mmda.data.images.header import origin_of
 from mmda.data.sampler import Draw
@@ -112,8 +112,7 @@ class BoxedImages(_FormatDataset):
         annotations.require_labels(boxes=True)
         classes = renamed_classes(annotations.classes, self.class_map) if self.classes is None else self.classes
         matcher = ClassMatcher(classes, self.class_map)
-        matcher.note_unmatched(annotations)
-        labels = {name: classes.index(own) for name, own in matcher.matches(box_counts(annotations)).items()}
+        labels = {name: classes.index(own) for name, own in matcher.checked_matches(annotations).items()}
         self._metainfo["classes"] = tuple(classes)
         unlabelled = {} if self.is_complete else self._unlabelled_classes(annotations.label_sets, matcher)
         return [

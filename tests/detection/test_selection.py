@@ -48,6 +48,19 @@ def test_the_best_teacher_is_delivered_and_a_collapse_ends_training(
     assert ("were then averaged" in (tmp_path / "run/report.html").read_text()) == (len(kept) == 2)
 
 
+def test_a_resumed_run_still_takes_the_mean_with_its_first_teacher(request, tmp_path, monkeypatch):
+    masses = iter(range(20, 40))
+    monkeypatch.setattr(TeacherSelectionHook, "_masses", lambda *_: torch.full((2, 3), float(next(masses))))
+    argv = arguments("recommended", request, tmp_path, "stages.burn_in=None", "selection.start_share=0.5")
+    train.main(argv)
+    whole = outcome(tmp_path)[0]
+    (tmp_path / "adapt/model.pth").unlink()
+    train.main(argv)
+    logs = [log.read_text() for log in tmp_path.glob("adapt/*/*.log")]
+    assert any("resumed epoch" in log and "a share of 0.5" in log for log in logs)
+    torch.testing.assert_close(outcome(tmp_path)[0], whole, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize(
     ("stable_of_mean", "expected"), [([100, 15], 0.75), ([100, 5], 1)], ids=["kept", "loses a class"]
 )
