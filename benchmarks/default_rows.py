@@ -19,6 +19,8 @@ ABLATIONS: dict[str, dict[str, Any]] = dict(
     no_public={},
     unbounded={_THRESHOLD: dict(type="mmda.AdaptiveThreshold", limits=(0.3, 0.9))},
     no_ignoring=_IGNORE_NOTHING,
+    no_vote={"stages.adapt.model.detector.test_cfg.rcnn.vote_iou": None},
+    no_mean={"selection.start_share": 0},
 )
 HARMFUL: dict[str, dict[str, Any]] = dict(
     flood={_THRESHOLD: 0.1, **_IGNORE_NOTHING},
@@ -27,10 +29,21 @@ HARMFUL: dict[str, dict[str, Any]] = dict(
     high_rate={"optim_wrapper.optimizer.lr": 0.02},
     noisy_labels={"stages.adapt.model.label_noise": 0.9},
 )
+# These parts shape the burn-in too. AdamW has the rates that were best for it.
+RETRAINED_ABLATIONS: dict[str, dict[str, Any]] = dict(
+    no_crops={"train_dataloader.dataset.random.crop": None},
+    no_layer_norm={"detector.neck.norm_cfg": None},
+    unweighted={f"detector.rpn_head.{loss}.loss_weight": 1.0 for loss in ("loss_cls", "loss_bbox")},
+    adamw={
+        "optim_wrapper.optimizer.type": "AdamW",
+        "optim_wrapper.optimizer.lr": 4e-4,
+        "stages.burn_in.optim_wrapper.optimizer.lr": 1e-3,
+    },
+)
 OWN_MODEL = ("source_only", "no_source", "fine_tune", "ten_labels", "ten_suggested", "detr")
 # The default's model, fine-tuned on ten images with boxes of one class. The second row's file names the others too.
 ONE_CLASS = ("one_class", "others_as_background")
-ROWS = ("default", *ABLATIONS, "no_crops", "resnet", "oracle", *OWN_MODEL, *ONE_CLASS, *PUBLISHED, *HARMFUL)
+ROWS = ("default", *ABLATIONS, *RETRAINED_ABLATIONS, "resnet", "oracle", *OWN_MODEL, *ONE_CLASS, *PUBLISHED, *HARMFUL)
 _BURN_IN_OF = dict(cmt="adaptive_teacher", aldi="mean_teacher")
 
 
@@ -47,6 +60,8 @@ def request(row: str, source: Path, target: Path, runs: Path, seed: int) -> dict
         return dict(both, method=row, cfg_options=stages_of(_BURN_IN_OF.get(row, row), "burn_in"))
     if row in ABLATIONS:
         return dict(alone, cfg_options=stages_of("default", "burn_in") | ABLATIONS[row])
+    if row in RETRAINED_ABLATIONS:
+        return dict(alone, cfg_options=RETRAINED_ABLATIONS[row])
     if row in HARMFUL:
         return dict(alone, val=target / "test.json", cfg_options=stages_of("default", "burn_in") | HARMFUL[row] | CURVE)
     if row in ("source_only", "oracle"):
@@ -66,7 +81,6 @@ def request(row: str, source: Path, target: Path, runs: Path, seed: int) -> dict
         return dict(labels=labels, model=runs / "default", classes=classes, method="fine_tune")
     return dict(
         default=both,
-        no_crops=dict(alone, cfg_options={"train_dataloader.dataset.random.crop": None}),
         resnet=dict(alone, network="resnet"),
         no_source=dict(images, model=runs / "source_only"),
         detr=dict(images, model=DETR, classes=["car"]),
