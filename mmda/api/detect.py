@@ -70,6 +70,8 @@ def detect(
         raise InputError("--budget must be a positive number of minutes.")
     if checkpoint and not model:
         raise InputError("--checkpoint is the weights of an mmdet config, so it needs --model.")
+    if (class_map := dict(class_map)) and not (source or labels or val or pseudo_labels):
+        raise InputError("--class-map renames the classes of labels, and there are none. --classes narrows a model's.")
     trained, work_dir = load_trained(model, checkpoint) if model else None, Path(request.work_dir)
     if trained and any(file.parent.resolve() == work_dir.resolve() for file in trained.files):
         raise InputError(f"{request.work_dir} holds --model. Choose another --work-dir.")
@@ -83,7 +85,7 @@ def detect(
         raise InputError(
             f"{shared} image(s) of --val are also in --labels, and would be scored after being trained on."
         )
-    renames = dict(class_map) | ({"*": None} if classes else {})
+    renames = class_map | ({"*": None} if classes else {})
     named = class_settings([classes] if isinstance(classes, str) else classes, read, trained, renames)
     for role, names in learnt_elsewhere(read, named.get("classes"), trained, renames).items():
         print(

@@ -12,14 +12,15 @@ from mmda.api import public_detector
 from mmda.api.class_choice import labels_lack_a_class
 from mmda.api.derived import image_root
 from mmda.api.detection_methods import WITH_OUTSIDE_LABELS, method_settings
+from mmda.api.label_cuts import outside_cut, own_cut
 from mmda.api.public_detector import PublicDetector
 from mmda.api.recipes import TrainingOptions
 from mmda.api.scaling import Scaling
 from mmda.api.start import StartingModel
 from mmda.data import formats
 from mmda.data.annotations import Annotations
+from mmda.data.class_names import ClassMatcher, renamed_classes
 from mmda.data.tiles import Zooms
-from mmda.deploy.cuts import split_scores
 from mmda.deploy.loading import from_plain_config, load_trained
 from mmda.deploy.predictor import Predictor
 from mmda.deploy.scale import ObjectScale
@@ -38,6 +39,8 @@ _TRAINING_SHARE = 0.85
 """Of a budget. The rest goes to reading the data, finding the scale and the report."""
 _LABELLING_SHARE = 0.3
 """Of a budget, and taken from training's, if the model labels the target itself."""
+_UNMAPPED: dict[str, Any] = dict(class_map=())
+"""Labels that the run writes itself already have its class names."""
 
 
 class DetectionPlan:
@@ -95,30 +98,20 @@ class DetectionPlan:
 
     def label_target(self, file: str | os.PathLike | None) -> None:
         """Give the target the boxes of ``file``, or the starting model's own if there is nothing else to learn from."""
-        if not file and not (self.start and not self.labelled and self.method == "recommended"):
-            return
-        request, root = self.request, image_root(self.read["target"])
-        is_own, cut = not file, request.min_score
-        if self.start and not file:
+        request, datasets = self.request, self.settings["datasets"]
+        if file:
+            classes = self.settings.get("classes") or renamed_classes(self.read["source"].classes, self.class_map)
+            cut = outside_cut(self._predicted(file), request.min_score, ClassMatcher(classes, self.class_map))
+            datasets["model_labelled"] = entry = self._model_labelled(file, min_score=cut)
+            if not _is_version_1(self.work_dir):
+                entry["learnt_elsewhere"] = dict(_use_="classes")
+        elif self.start and not self.labelled and self.method == "recommended":
             scale = replace(self.scaling.reference, zooms=self.scaling.new_zooms, microns=None)
             seconds = self.budget and 60 * _LABELLING_SHARE * self.budget
-            file, cut = self.start.own_labels(root, scale, seconds), 0.0 if request.smoke else cut
+            own = self.start.own_labels(image_root(self.read["target"]), scale, seconds)
+            cut = 0.0 if request.smoke else own_cut(self._predicted(own), request.min_score)
+            datasets["model_labelled"] = self._model_labelled(own, min_score=cut, uncertain_above=cut / 2, **_UNMAPPED)
             self.training_share -= _LABELLING_SHARE
-        assert file
-        if cut is None:
-            records = formats.read(
-                absolute_path(request.root, file), "coco", images=str(root), pixels=request.pixels
-            ).records
-            scores = [box.score for record in records for box in record.boxes if box.score is not None]
-            cut = sizing.label_cut(records) if is_own else split_scores(scores) if scores else 0.0
-        if cut is None:
-            raise InputError(
-                f"The model is sure of nothing in {root}, so it cannot teach itself. Label a few images, as --labels."
-            )
-        cuts = dict(min_score=cut, uncertain_above=cut / 2) if is_own else dict(min_score=cut)
-        self.settings["datasets"]["model_labelled"] = entry = self._model_labelled(file, **cuts)
-        if not is_own and not _is_version_1(self.work_dir):
-            entry["learnt_elsewhere"] = dict(_use_="classes")
 
     def choose_public_detector(self, name: str | os.PathLike | None) -> None:
         if name and str(name).casefold() == "none":
@@ -168,7 +161,7 @@ class DetectionPlan:
             if file := public.labels(*data, teacher, burn_in.fingerprint, self.work_dir):
                 cuts = dict(min_score=public_detector.CUT, uncertain_above=public_detector.UNCERTAIN_ABOVE)
                 self.settings["datasets"]["model_labelled"] = entry = self._model_labelled(
-                    file, is_partial=True, **cuts
+                    file, is_partial=True, **cuts, **_UNMAPPED
                 )
                 changes = dict(
                     datasets=dict(model_labelled=entry),
@@ -181,7 +174,11 @@ class DetectionPlan:
     def describe(self, work_dir: Path) -> dict[str, Any]:
         return self.scaling.facts(Predictor(work_dir, device=self.device), self.request.smoke)
 
-    def _model_labelled(self, file: str | os.PathLike, **options: float) -> dict[str, Any]:
+    def _predicted(self, file: str | os.PathLike) -> Annotations:
+        path, root = absolute_path(self.request.root, file), str(image_root(self.read["target"]))
+        return formats.read(path, "coco", images=root, pixels=self.request.pixels, min_score=0)
+
+    def _model_labelled(self, file: str | os.PathLike, **options: Any) -> dict[str, Any]:
         root = str(image_root(self.read["target"]))
         return dict(_use_="labelled", type="mmda.ModelLabelledImages", path=root, predictions=str(file), **options)
 

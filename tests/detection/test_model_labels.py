@@ -5,6 +5,7 @@ import json
 import pytest
 from building import FOG_CCTF, model_and_batch, stage_config, teacher_finds
 
+from mmda.api.label_cuts import own_cut
 from mmda.api.public_detector import matching_classes
 from mmda.cli.main import main
 from mmda.data import formats
@@ -43,6 +44,22 @@ def test_detect_takes_predictions_but_not_true_labels(fog, predictions, tmp_path
     assert logged_curves(tmp_path / "run/adapt")["pseudo_boxes.2"][1][0] > 0
     with pytest.raises(SystemExit, match="'score' is missing"):
         main([*flags, "--pseudo-labels=foggy/train.json", *quick])
+
+
+@pytest.mark.parametrize("flags", ["--classes square", "--min-score 0.95", "--class-map Triangle= --min-score 0.5"])
+def test_predictions_that_give_no_label_are_refused(fog, predictions, tmp_path, flags):
+    data = ["--data-root", str(fog), "--source=clear/train.json", "--target=foggy/train", "--smoke"]
+    with pytest.raises(SystemExit, match="--pseudo-labels has no box of"):
+        main(["detect", *data, f"--work-dir={tmp_path / 'run'}", f"--pseudo-labels={predictions}", *flags.split()])
+
+
+@pytest.mark.parametrize(("best", "chosen"), [("0.25", None), ("0.25", 0.28), ("0.9", 0.95)])
+def test_a_model_that_reaches_no_cut_cannot_teach_itself(fog, predictions, best, chosen):
+    predictions.write_text(predictions.read_text().replace("0.9", best))
+    predicted = formats.read(predictions, images=str(fog / "foggy/train"), min_score=0)
+    assert own_cut(predicted, 0.25) == 0.25
+    with pytest.raises(InputError, match="sure of nothing"):
+        own_cut(predicted, chosen)
 
 
 @pytest.mark.parametrize("score", ["90", "-1.3", "NaN"])

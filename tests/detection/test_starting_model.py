@@ -5,7 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from test_tiles import Blobs, grid, scene
 
 import mmda
@@ -16,6 +16,9 @@ from mmda.data.annotations import Annotations, Box, Record
 from mmda.deploy import self_labels
 from mmda.deploy.loading import load_trained
 from mmda.deploy.self_labels import InputChange, choose_change, images_within, label_images
+from mmda.engine.config import read_config
+from mmda.errors import InputError
+from mmda.registry import DATASETS
 
 RUN = Path(__file__).parents[1] / "stored/v2/detect/run"
 
@@ -77,6 +80,26 @@ def crowd(tmp_path):
 def test_a_crowd_is_labelled_beyond_the_networks_limit(crowd):
     (found,) = label_images(*crowd, InputChange())
     assert [box.score for box in found.detections] == pytest.approx([0.9] * 64)
+
+
+def test_a_model_of_light_objects_is_shown_dark_ones_as_a_negative(crowd):
+    predictor, (image,) = crowd
+    predictor.network.most_boxes = 1000
+    assert choose_change(predictor, [image]) == InputChange()
+    ImageOps.invert(Image.open(image["img_path"])).save(dark := Path(image["img_path"]).with_name("dark.png"))
+    assert "negative" in choose_change(predictor, predictor.items(predictor.find(dark))).look
+
+
+def test_a_class_map_is_for_the_users_labels_and_not_the_models_own(fog, tmp_path):
+    request = dict(model=RUN, target="foggy/train", data_root=fog, work_dir=tmp_path, smoke=True)
+    request["class_map"] = dict.fromkeys(["disc", "square"], "triangle")
+    with pytest.raises(InputError, match="--class-map renames the classes of labels"):
+        mmda.detect(**request)
+    cfg = read_config(mmda.detect(**request, val="foggy/test.json").work_dir / "config.py")
+    own, val = (DATASETS.build(entry) for entry in (cfg.train_dataloader.dataset.target, cfg.test_dataloader.dataset))
+    assert {box["bbox_label"] for box in val.get_data_info(0)["instances"]} == {2}
+    assert {box["bbox_label"] for box in own.get_data_info(0)["instances"]} - {2}
+    assert cfg.model.frozen_norm
 
 
 @pytest.mark.parametrize("seconds", [30, 100, 600])

@@ -106,11 +106,13 @@ def test_the_scale_and_the_public_detector_join_after_the_burn_in(learnt, images
     write_dataset(list(mosaics(images, 3)), labels, tmp_path)
     options = THIN | SHORT | {"stages.burn_in.train_cfg.max_iters": 2}
     request = dict(source=labels, target=tmp_path / "images", network="resnet", cfg_options=options, zoom=1)
+    request["class_map"] = dict(circle="disc")
     for _ in range(2):
         run = mmda.detect(**request, public_detector=learnt, work_dir=tmp_path / "run")
     said, adapt = capsys.readouterr(), read_config(run.work_dir / "config.py")
     assert said.out.count("is a second teacher for") == 1 and "Stage adapt is already done" in said.err
     assert adapt.model.second_teacher and adapt.train_dataloader.dataset.target.type == "mmda.TiledImages"
+    assert not adapt.train_dataloader.dataset.target.dataset.class_map  # Its labels have the run's names already.
 
 
 def test_a_second_teacher_leaves_the_first_its_images_and_tiles(learnt, images, labels, tmp_path):
