@@ -29,7 +29,7 @@ HARMFUL: dict[str, dict[str, Any]] = dict(
     high_rate={"optim_wrapper.optimizer.lr": 0.02},
     noisy_labels={"stages.adapt.model.label_noise": 0.9},
 )
-# These parts shape the burn-in too. AdamW has the rates that were best for it.
+# These parts shape the burn-in too. AdamW has rates of its own, half of Muon's.
 RETRAINED_ABLATIONS: dict[str, dict[str, Any]] = dict(
     no_crops={"train_dataloader.dataset.random.crop": None},
     no_layer_norm={"detector.neck.norm_cfg": None},

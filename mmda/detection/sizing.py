@@ -4,12 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from mmda.data.annotations import Record, median_side
 from mmda.data.tiled import tiled_records
 from mmda.engine.config import overlay
-from mmda.ops.histograms import otsu_split
 
 ZOOM = (0.55, 1.6)
 _BACKBONE_RATE_SHARE = 0.3
@@ -20,8 +18,6 @@ _WITH_MUON = dict(
 _MOST_SHORTFALL = 1.25
 _MOST_CROWD = 330
 """Proposals cost time in every step. Prediction splits an image that has more objects than the network can report."""
-_BINS = 50
-_CUT_LIMITS = (0.3, 0.7)
 
 
 class Sizing(NamedTuple):
@@ -112,10 +108,3 @@ def tuning_settings(network: Mapping[str, Any], labelled: Sequence[Record], on_g
             labelled, min(long, 2 * short), 352 if is_own and not on_gpu else 32 * round(0.8 * short / 32)
         )
     return settings | dict(model=dict(frozen_norm=True))
-
-
-def label_cut(predicted: Sequence[Record]) -> float | None:
-    """The score that best splits a model's boxes into a low and a high group, or ``None`` if no box reaches it."""
-    scores = torch.tensor([box.score for record in predicted for box in record.boxes], dtype=torch.float32)
-    cut = round(float((otsu_split(scores.histc(_BINS, 0, 1)[None])[0] / _BINS).clamp(*_CUT_LIMITS)), 2)
-    return cut if (scores >= cut).any() else None
