@@ -34,18 +34,22 @@ def class_settings(
     return dict(classes=list(known.values()))
 
 
+def run_matcher(read: Mapping[str, Annotations], classes: Sequence[str] | None, renames: Mapping) -> ClassMatcher:
+    """Matches names to the run's ``classes``, which are the source's where `class_settings` has left them out."""
+    return ClassMatcher(classes or (_renamed_classes(read["source"], renames) if "source" in read else ()), renames)
+
+
 def learnt_elsewhere(
     read: Mapping[str, Annotations], classes: Sequence[str] | None, trained: Trained | None, renames: Mapping
 ) -> dict[str, list[str]]:
     """For each labelled dataset, the ``classes`` that one of its sets does not name but the run learns elsewhere."""
-    classes = classes or (_renamed_classes(read["source"], renames) if "source" in read else ())
-    matcher = ClassMatcher(classes, renames)
+    matcher = run_matcher(read, classes, renames)
     learnt, by_role = set(first_spellings(trained.classes if trained else ())), {}
     for role in (role for role in ("source", "labels") if role in read):
         learnt |= {name.casefold() for name in matcher.matches(read[role].classes).values()}
         sets = read[role].label_sets or [read[role].classes]
         lacking = {name for names in sets for name in matcher.unnamed(names)}
-        by_role[role] = [name for name in classes if name in lacking and name.casefold() in learnt]
+        by_role[role] = [name for name in matcher.classes if name in lacking and name.casefold() in learnt]
     return {role: names for role, names in by_role.items() if names}
 
 
@@ -53,7 +57,7 @@ def labels_lack_a_class(read: Mapping[str, Annotations], classes: Sequence[str] 
     """True if the source has boxes of one of the run's ``classes``, and the few labels have none."""
     if not {"source", "labels"} <= read.keys():
         return False
-    matcher = ClassMatcher(classes or _renamed_classes(read["source"], renames), renames)
+    matcher = run_matcher(read, classes, renames)
     source, labels = (set(matcher.matches(box_counts(read[role])).values()) for role in ("source", "labels"))
     return bool(source - labels)
 

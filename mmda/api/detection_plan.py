@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mmda.api import public_detector
-from mmda.api.class_choice import labels_lack_a_class
+from mmda.api.class_choice import labels_lack_a_class, run_matcher
 from mmda.api.derived import image_root
 from mmda.api.detection_methods import WITH_OUTSIDE_LABELS, method_settings
 from mmda.api.label_cuts import outside_cut, own_cut
@@ -19,7 +19,6 @@ from mmda.api.scaling import Scaling
 from mmda.api.start import StartingModel
 from mmda.data import formats
 from mmda.data.annotations import Annotations
-from mmda.data.class_names import ClassMatcher, renamed_classes
 from mmda.data.tiles import Zooms
 from mmda.deploy.loading import from_plain_config, load_trained
 from mmda.deploy.predictor import Predictor
@@ -100,8 +99,8 @@ class DetectionPlan:
         """Give the target the boxes of ``file``, or the starting model's own if there is nothing else to learn from."""
         request, datasets = self.request, self.settings["datasets"]
         if file:
-            classes = self.settings.get("classes") or renamed_classes(self.read["source"].classes, self.class_map)
-            cut = outside_cut(self._predicted(file), request.min_score, ClassMatcher(classes, self.class_map))
+            matcher = run_matcher(self.read, self.settings.get("classes"), self.class_map)
+            cut = outside_cut(self._predicted(file), request.min_score, matcher)
             datasets["model_labelled"] = entry = self._model_labelled(file, min_score=cut)
             if not _is_version_1(self.work_dir):
                 entry["learnt_elsewhere"] = dict(_use_="classes")

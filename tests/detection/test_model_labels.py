@@ -10,6 +10,7 @@ from mmda.api.public_detector import matching_classes
 from mmda.cli.main import main
 from mmda.data import formats
 from mmda.detection.step import WEAK, Step
+from mmda.engine.config import read_config
 from mmda.errors import InputError
 from mmda.report.run import logged_curves
 
@@ -42,6 +43,7 @@ def test_detect_takes_predictions_but_not_true_labels(fog, predictions, tmp_path
     quick = [f"--work-dir={tmp_path / 'run'}", "--cfg-options", "pretrained=None"]
     main([*flags, f"--pseudo-labels={predictions}", *quick])
     assert logged_curves(tmp_path / "run/adapt")["pseudo_boxes.2"][1][0] > 0
+    assert read_config(tmp_path / "run/recipe.py").selection.start_share == 0
     with pytest.raises(SystemExit, match="'score' is missing"):
         main([*flags, "--pseudo-labels=foggy/train.json", *quick])
 

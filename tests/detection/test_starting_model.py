@@ -11,11 +11,13 @@ from test_tiles import Blobs, grid, scene
 import mmda
 from mmda.api.class_choice import class_settings, labels_lack_a_class, learnt_elsewhere
 from mmda.api.start import StartingModel
+from mmda.cli.main import main
 from mmda.data import formats
 from mmda.data.annotations import Annotations, Box, Record
 from mmda.deploy import self_labels
 from mmda.deploy.loading import load_trained
 from mmda.deploy.self_labels import InputChange, choose_change, images_within, label_images
+from mmda.engine.checkpoints import read_weights, save_state
 from mmda.engine.config import read_config
 from mmda.errors import InputError
 from mmda.registry import DATASETS
@@ -100,6 +102,16 @@ def test_a_class_map_is_for_the_users_labels_and_not_the_models_own(fog, tmp_pat
     assert {box["bbox_label"] for box in val.get_data_info(0)["instances"]} == {2}
     assert {box["bbox_label"] for box in own.get_data_info(0)["instances"]} - {2}
     assert cfg.model.frozen_norm
+
+
+def test_a_run_starts_from_the_checkpoint_that_is_named_and_not_the_one_beside_the_config(fog, tmp_path):
+    state, meta = read_weights(RUN / "model.pth")
+    other = {key: value + 0.25 if key.endswith("conv1.weight") else value for key, value in state.items()}
+    save_state(other, meta, checkpoint := tmp_path / "other.pth")
+    flags = [f"--model={RUN / 'config.py'}", f"--checkpoint={checkpoint}", "--target=foggy/train", "--smoke"]
+    main(["detect", *flags, f"--data-root={fog}", f"--work-dir={tmp_path / 'run'}"])
+    start, _ = read_weights(read_config(tmp_path / "run/recipe.py").load_from)
+    assert start["backbone.conv1.weight"].equal(other["teacher.backbone.conv1.weight"])
 
 
 @pytest.mark.parametrize("seconds", [30, 100, 600])
