@@ -88,7 +88,8 @@ def add_recipe_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_schedule_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--steps", nargs=2, type=int, metavar=("BURN_IN", "ADAPT"), help="in place of the default's")
+    meaning = "in place of the default's; with an ADAPT of 0, the burn-in is scored"
+    parser.add_argument("--steps", nargs=2, type=int, metavar=("BURN_IN", "ADAPT"), help=meaning)
 
 
 def schedule_of(args: argparse.Namespace) -> dict[str, Any]:
@@ -96,7 +97,8 @@ def schedule_of(args: argparse.Namespace) -> dict[str, Any]:
     if not args.steps:
         return {}
     burn_in, adapt = args.steps
-    return {"stages.burn_in.train_cfg.max_iters": burn_in, "train_cfg.max_iters": adapt, "ema_decay": 1 - 4 / adapt}
+    later = {"train_cfg.max_iters": adapt, "ema_decay": 1 - 4 / adapt} if adapt else {"stages.adapt": None}
+    return {"stages.burn_in.train_cfg.max_iters": burn_in, **later}
 
 
 def recipe_of(args: argparse.Namespace) -> contextlib.AbstractContextManager:
