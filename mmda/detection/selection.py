@@ -21,6 +21,8 @@ from mmda.registry import DATASETS, HOOKS
 from mmda.sampling import evenly
 
 _SHRINK, _BATCH = 0.8, 4
+_LEAST_STARTING_RECALL = 0.75
+"""Of the chosen teacher's stable boxes. A first teacher with fewer misses objects, and a mean with it would too."""
 
 
 @HOOKS.register_module()
@@ -38,8 +40,8 @@ class TeacherSelectionHook(Hook):
         collapse: Training stops when two scores in a row are below this share of the best.
         start_share: The delivered weights take this share from the first teacher's. Self-training raises the scores
             of a recurring false object to those of true ones, which stability cannot show, and the mean keeps much of
-            the first teacher's ranking. It is left out if that one had under half as many stable boxes, if the mean
-            scores worse than both, or if the mean loses over half of a class's stable boxes.
+            the first teacher's ranking. It is left out if that one had under three quarters as many stable boxes, if
+            the mean scores worse than both, or if the mean loses over half of a class's stable boxes.
     """
 
     priority = "BELOW_NORMAL"  # After the teacher's update.
@@ -95,7 +97,7 @@ class TeacherSelectionHook(Hook):
         """Replace the chosen teacher by its mean with the first, and return whether that mean has stayed."""
         start, state = self.state["start"], self.state
         first, chosen = start["chosen_masses"].cpu(), state["chosen_masses"].cpu()
-        if 2 * first[0].sum() < chosen[0].sum():
+        if first[0].sum() < _LEAST_STARTING_RECALL * chosen[0].sum():
             return False
         model.teacher.load_state_dict(
             {

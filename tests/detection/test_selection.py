@@ -20,10 +20,10 @@ from mmda.report.run import logged_curves
         ([5, 6, 7, 8, 9], 0, [8], 8),
         ([9, 8, 7, 7, 7], 0, [0], 8),
         ([5, 9, 1, 0, 9], 0, [2], 6),
-        ([5, 6, 9, 8, 7, 5], 0.5, [0, 4], 8),  # A sixth count is that of the mean.
-        ([5, 6, 9, 8, 7, 4], 0.5, [4], 8),
+        ([9, 10, 12, 11, 10, 9], 0.5, [0, 4], 8),  # A sixth count is that of the mean.
+        ([9, 10, 12, 11, 10, 8], 0.5, [4], 8),
         ([9, 8, 7, 7, 7], 0.5, [0], 8),
-        ([4, 6, 7, 8, 9], 0.5, [8], 8),
+        ([8, 9, 10, 10, 11], 0.5, [8], 8),
     ],
 )
 def test_the_best_teacher_is_delivered_and_a_collapse_ends_training(
